@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"net/url"
+	"os"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/webhook-conform/conform/internal/shell"
 )
@@ -36,11 +36,6 @@ func (v Values) Fill(template string, escape func(string) string) string {
 	return strings.NewReplacer(pairs...).Replace(template)
 }
 
-// FillURL is Fill for a URL's path and query.
-func (v Values) FillURL(template string) string {
-	return v.Fill(template, func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") })
-}
-
 // Environ returns the values as a command's environment entries.
 func (v Values) Environ() []string {
 	entries := make([]string, 0, len(v))
@@ -51,72 +46,78 @@ func (v Values) Environ() []string {
 }
 
 // Hook is a way to ask or tell the subject something from outside. It returns what was printed or answered.
+// Its context ends when it returns or has run out of time, so a server that it starts needs another.
 type Hook func(ctx context.Context, values Values) ([]byte, error)
 
 // Command returns a hook that runs a shell command. Values reach it in the environment, never in its text.
 func Command(command string) Hook {
 	return func(ctx context.Context, values Values) ([]byte, error) {
-		ctx, cancel := context.WithTimeoutCause(ctx, hookTimeout, fmt.Errorf("it had not ended after %s", hookTimeout))
-		defer cancel()
 		return shell.Output(ctx, command, values.Environ(), maxHookOutput)
 	}
 }
 
-// Get returns a hook that fetches a URL, after filling in its placeholders. A nil client means one that uses no proxy.
-func Get(client *http.Client, template string) Hook {
-	client = cmp.Or(client, HookClient(nil))
-	return func(ctx context.Context, values Values) ([]byte, error) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, values.FillURL(template), nil)
-		if err != nil {
-			return nil, withoutURL(err)
-		}
-		return call(client, request)
+// LogFile returns a hook that reads a log, or the last 64 MiB of a longer one.
+func LogFile(path string) Hook {
+	return func(context.Context, Values) ([]byte, error) {
+		return readFrom(path, func(size int64) int64 { return max(0, size-maxHookOutput) })
 	}
 }
 
-// StatusError is a hook's answer that was not 2xx.
-type StatusError struct {
-	Status int
-	Body   []byte
-}
-
-func (e *StatusError) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("it answered %d %s: %s", e.Status, http.StatusText(e.Status), bytes.TrimSpace(e.Body)), ": ")
-}
-
-// HookClient returns a client for hooks. It uses no proxy and follows no redirect: a login page is no answer. Its TLS
-// configuration may be nil.
-func HookClient(config *tls.Config) *http.Client {
-	return &http.Client{
-		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: config},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Timeout:       10 * time.Second,
-	}
-}
-
-// call makes a hook's request and returns the body of a 2xx answer.
-func call(client *http.Client, request *http.Request) ([]byte, error) {
-	response, err := client.Do(request)
+func readFrom(path string, offset func(size int64) int64) ([]byte, error) {
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, err
 	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxHookOutput+1))
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("reading its answer: %w", err)
-	case len(body) > maxHookOutput:
-		return nil, fmt.Errorf("its answer is over %d MiB", maxHookOutput>>20)
-	case response.StatusCode/100 != 2:
-		return nil, &StatusError{Status: response.StatusCode, Body: body}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
 	}
-	return body, nil
+	from := offset(info.Size())
+	if info.Size()-from > maxHookOutput {
+		return nil, fmt.Errorf("%s has grown by over %d MiB", path, maxHookOutput>>20)
+	}
+	text := make([]byte, info.Size()-from)
+	n, err := file.ReadAt(text, from)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return text[:n], err
 }
 
-// withoutURL drops the URL, which may hold a token, from an error of net/http or net/url.
-func withoutURL(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err
+// Capture returns a hook that also sets values from its answer, each by a gjson path. The path "." takes the whole answer.
+func Capture(hook Hook, paths map[string]string) Hook {
+	return func(ctx context.Context, values Values) ([]byte, error) {
+		answer, err := hook(ctx, values)
+		if err != nil {
+			return answer, err
+		}
+		for name, path := range paths {
+			value := string(bytes.TrimSpace(answer))
+			if path != "." {
+				value = gjson.GetBytes(answer, path).String()
+			}
+			if value == "" {
+				// The answer may hold a secret that is not yet known as one, so only its shape is shown.
+				return nil, fmt.Errorf("its answer has nothing at %q to capture as %s; the keys there are %s",
+					path, name, cmp.Or(gjson.GetBytes(answer, "@keys").Raw, "none"))
+			}
+			values[name] = value
+		}
+		return answer, nil
 	}
-	return err
 }
+
+// within returns the hook with a limit on its time, or nil for no hook.
+func (h Hook) within(limit time.Duration) Hook {
+	if h == nil {
+		return nil
+	}
+	return func(ctx context.Context, values Values) ([]byte, error) {
+		ctx, cancel := context.WithTimeoutCause(ctx, limit, errHung(limit))
+		defer cancel()
+		return h(ctx, values)
+	}
+}
+
+func errHung(limit time.Duration) error { return fmt.Errorf("it had not ended after %s", limit) }

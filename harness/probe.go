@@ -7,9 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -97,45 +95,6 @@ func crowded(line, marker string) bool {
 		markers[rest[:min(len(rest), len(marker)-len(series))]] = true
 	}
 	return len(markers) > largestBatch
-}
-
-// LogFile returns a hook that reads a log, or the last 64 MiB of a longer one.
-func LogFile(path string) Hook {
-	return func(context.Context, Values) ([]byte, error) {
-		return readFrom(path, func(size int64) int64 { return max(0, size-maxHookOutput) })
-	}
-}
-
-func readFrom(path string, offset func(size int64) int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	from := offset(info.Size())
-	if info.Size()-from > maxHookOutput {
-		return nil, fmt.Errorf("%s has grown by over %d MiB", path, maxHookOutput>>20)
-	}
-	text := make([]byte, info.Size()-from)
-	n, err := file.ReadAt(text, from)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return text[:n], err
-}
-
-// URLProbe takes the count from the answer to a GET. The URL takes the event's placeholders. The client may be nil.
-func URLProbe(client *http.Client, template string) Probe {
-	return HookProbe("the answer to GET "+template, Get(client, template))
-}
-
-// CommandProbe takes the count from what a shell command prints.
-func CommandProbe(command string) Probe {
-	return HookProbe("the number printed by: "+command, Command(command))
 }
 
 // HookProbe takes the count from a hook's output: a number, {"count": n}, or a JSON array, whose length it is.

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/webhook-conform/conform/internal/testenv"
-	"github.com/webhook-conform/conform/reference/signature"
 )
 
 func TestParseCount(t *testing.T) {
@@ -84,7 +83,7 @@ func TestValuesStayText(t *testing.T) {
 		_, _ = w.Write([]byte(r.URL.Path + "|" + r.URL.Query().Get("id")))
 	}))
 	defer server.Close()
-	output, err = Get(nil, server.URL+"/{object_id}?id={object_id}")(t.Context(), hostile)
+	output, err = Get(server.URL+"/{object_id}?id={object_id}", nil)(t.Context(), hostile)
 	if want := "/" + hostile["object_id"] + "|" + hostile["object_id"]; err != nil || string(output) != want {
 		t.Errorf("the URL got %q, %v", output, err)
 	}
@@ -92,29 +91,10 @@ func TestValuesStayText(t *testing.T) {
 
 func TestCommandProbeTellsNoneFromBroken(t *testing.T) {
 	testenv.Program(t, "sh")
-	if n, err := CommandProbe("echo | grep -c x").Count(t.Context(), nil); n != 0 || err != nil {
+	if n, err := HookProbe("", Command("echo | grep -c x")).Count(t.Context(), nil); n != 0 || err != nil {
 		t.Errorf("grep's 0 gives %d, %v", n, err)
 	}
-	if _, err := CommandProbe("cat no-such-file | grep -c x").Count(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "no-such-file") {
+	if _, err := HookProbe("", Command("cat no-such-file | grep -c x")).Count(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "no-such-file") {
 		t.Errorf("a broken pipeline gives %v", err)
-	}
-}
-
-func TestLeak(t *testing.T) {
-	const secret = signature.Secret("whsec_AQIDBAUGBwgJCgsMDQ4PEBES/xQVFhcY")
-	for _, c := range []struct {
-		secret      signature.Secret
-		text        string
-		found, sure bool
-	}{
-		{secret, "key=" + string(secret), true, true},
-		{secret, `{"key":"AQIDBAUGBwgJCgsMDQ4PEBES\/xQVFhcY"}`, true, true},
-		{secret, "0102030405060708090A0B0C0D0E0F101112FF1415161718", true, true},
-		{secret, "whsec_…", false, false},
-		{"secret", "wrong secret", true, false},
-	} {
-		if found, sure := Leak([]byte(c.text), c.secret); found != c.found || sure != c.sure {
-			t.Errorf("%q: got %v, %v", c.text, found, sure)
-		}
 	}
 }

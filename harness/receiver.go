@@ -16,6 +16,7 @@ import (
 
 	"github.com/webhook-conform/conform/harness/events"
 	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
@@ -40,7 +41,7 @@ type receiverRun struct {
 	primary  *url.URL
 	replicas []*url.URL
 	local    bool
-	secrets  *redactor
+	secrets  *redact.Redactor
 	ledger   *ledger
 
 	scheme   *signature.Scheme
@@ -91,6 +92,9 @@ func CertifyReceiver(ctx context.Context, config ReceiverConfig, catalogue []Rec
 		}()
 		config.Target = server.URL + "/" + strings.TrimPrefix(config.Target, "/")
 	}
+	for _, hook := range []*Hook{&config.Setup, &config.State, &config.Restart, &config.Logs} {
+		*hook = hook.within(hookTimeout)
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	run, err := newReceiverRun(config)
 	if err != nil {
@@ -107,7 +111,7 @@ func newReceiverRun(config ReceiverConfig) (*receiverRun, error) {
 	if err != nil {
 		return nil, err
 	}
-	run := &receiverRun{config: config, primary: primary, local: onLoopback(primary), secrets: new(redactor), slots: make(chan struct{}, inFlight), seeded: map[string]bool{}}
+	run := &receiverRun{config: config, primary: primary, local: onLoopback(primary), secrets: new(redact.Redactor), slots: make(chan struct{}, inFlight), seeded: map[string]bool{}}
 	for _, raw := range config.Replicas {
 		replica, err := parseTarget("a replica", raw)
 		if err != nil {
@@ -126,16 +130,16 @@ func newReceiverRun(config ReceiverConfig) (*receiverRun, error) {
 	run.ledger = newLedger(config.probe(), config.Settle, run.sendSentinel)
 
 	for _, secret := range []signature.Secret{config.Secret, config.PreviousSecret, config.RetiredSecret} {
-		run.secrets.add(secretForms(secret)...)
+		run.secrets.Add(redact.Forms(secret)...)
 	}
-	run.secrets.addFound(config.Probe.Name)
+	run.secrets.Add(redact.InText(config.Probe.Name)...)
 	for _, raw := range slices.Concat(config.Replicas, []string{config.Target, config.PublicURL}) {
-		run.secrets.addURL(raw)
+		run.secrets.Add(redact.InURL(raw)...)
 	}
 	for name, values := range config.Header {
 		for _, value := range values {
-			if len(value) >= 8 && !slices.Contains([]string{"Host", "Accept", "Content-Type", "User-Agent"}, name) {
-				run.secrets.addHeader(value)
+			if len(value) >= 8 {
+				run.secrets.AddTokens(redact.InHeader(name, value)...)
 			}
 		}
 	}
@@ -268,8 +272,8 @@ func (r *Receiver) NeedSecret() {
 	}
 }
 
-// Hook calls one of the configured hooks about an event, which may be nil. If it fails, the trial ends as an error.
-func (r *Receiver) Hook(ctx context.Context, name string, hook Hook, event *Event) []byte {
+// hook calls one of the configured hooks about an event, which may be nil. If it fails, the trial ends as an error.
+func (r *Receiver) hook(ctx context.Context, name string, hook Hook, event *Event) []byte {
 	output, err := hook(ctx, r.values(event))
 	if err != nil {
 		r.Abort(fmt.Errorf("the %s hook: %w", name, err))
@@ -279,7 +283,7 @@ func (r *Receiver) Hook(ctx context.Context, name string, hook Hook, event *Even
 
 // State returns what the state hook says of an event's object.
 func (r *Receiver) State(ctx context.Context, event *Event) string {
-	return string(r.Hook(ctx, "state", func(ctx context.Context, values Values) (state []byte, err error) {
+	return string(r.hook(ctx, "state", func(ctx context.Context, values Values) (state []byte, err error) {
 		err = r.stateRetry.do(ctx, func() error {
 			state, err = r.config.State(ctx, values)
 			return err
@@ -307,5 +311,5 @@ func (r *receiverRun) values(event *Event) Values {
 
 // Excerpt returns the start of a text, with no secret in it, to quote in a sentence.
 func (r *receiverRun) Excerpt(text []byte) string {
-	return r.secrets.excerpt(strings.Join(strings.Fields(r.secrets.excerpt(string(text), maxExcerpt)), " "), 160)
+	return r.secrets.Excerpt(strings.Join(strings.Fields(r.secrets.Excerpt(string(text), maxExcerpt)), " "), 160)
 }

@@ -312,7 +312,7 @@ func (r *Receiver) learnEffects(ctx context.Context, g gomega.Gomega, event *Eve
 	if misplaced(answer) != "" {
 		patience = max(stragglerPatience, r.config.Settle)
 	}
-	slow := time.AfterFunc(2*time.Second, func() { r.Announce("The event was accepted. Waiting for its effect.") })
+	slow := time.AfterFunc(2*time.Second, func() { r.run.note("The event was accepted. Waiting for its effect.") })
 	arrived, err := l.await(ctx, patience, event)
 	slow.Stop()
 	r.Abort(err)

@@ -232,7 +232,7 @@ func (r *Receiver) attempt(ctx context.Context, event *Event, how manner, twists
 // noteThrottle says, once, why a run that is about to wait out a 429 is slow.
 func (r *Receiver) noteThrottle(answer Answer) Answer {
 	if answer.Status == http.StatusTooManyRequests && !r.throttled.Swap(true) {
-		r.Announce("The receiver answers 429, so the run waits for its rate limit. Raising the limit shortens the run.")
+		r.run.note("The receiver answers 429, so the run waits for its rate limit. Raising the limit shortens the run.")
 	}
 	return answer
 }
@@ -267,7 +267,7 @@ func (r *receiverRun) sendSentinel(ctx context.Context) (*Event, error) {
 // which live reports.
 func (r *Receiver) Logs(ctx context.Context) (log []byte, live bool) {
 	r.Abort(r.ledger.settle(ctx))
-	log = r.Hook(ctx, "logs", r.config.Logs, nil)
+	log = r.hook(ctx, "logs", r.config.Logs, nil)
 	return log, len(log) > 0 && string(log) != string(r.logAtStart)
 }
 

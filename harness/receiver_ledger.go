@@ -128,7 +128,9 @@ func (l *ledger) count(ctx context.Context, events ...*Event) error {
 			var n int
 			asked := time.Now()
 			err := l.retry.do(groupCtx, func() (err error) {
-				if n, err = l.probe.Count(groupCtx, event.run.values(event)); err == nil && n < 0 {
+				ctx, cancel := context.WithTimeoutCause(groupCtx, hookTimeout, errHung(hookTimeout))
+				defer cancel()
+				if n, err = l.probe.Count(ctx, event.run.values(event)); err == nil && n < 0 {
 					err = fmt.Errorf("it counted %d", n)
 				}
 				return err

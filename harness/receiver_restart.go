@@ -18,7 +18,7 @@ const farewell = 5 * time.Second
 // of the restart: the closing of a connection made beforehand. There is none behind a proxy, or if the hook does nothing.
 func (r *Receiver) Restart(ctx context.Context) (seen bool) {
 	ended := r.watchProcess(ctx)
-	r.Hook(ctx, "restart", r.config.Restart, nil)
+	r.hook(ctx, "restart", r.config.Restart, nil)
 	// Many commands only ask for a restart. Without this wait the old process would take the events that follow.
 	if seen = ended(); !seen {
 		r.notes = append(r.notes, "No sign of a restart was seen, which is usual behind a proxy. receiver.duplicate.after-restart rests on "+

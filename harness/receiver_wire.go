@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/webhook-conform/conform/harness/events"
+	"github.com/webhook-conform/conform/internal/redact"
 )
 
 const (
@@ -322,9 +323,9 @@ func (r *receiverRun) summarise(a *Answer) {
 	for _, genuine := range a.Request.Genuine {
 		shown := func(form string) bool { return bytes.Contains(text, []byte(form)) }
 		offered := func(form string) bool { return strings.Contains(a.head, form) }
-		if forms := Spellings(genuine); slices.ContainsFunc(forms, shown) {
+		if forms := redact.Spellings(genuine); slices.ContainsFunc(forms, shown) {
 			a.ShowsSignature = a.ShowsSignature || !slices.ContainsFunc(forms, offered)
-			r.secrets.add(string(genuine))
+			r.secrets.Add(string(genuine))
 		}
 	}
 	if a.Status == 0 {
@@ -361,7 +362,7 @@ func (r *receiverRun) evidence(event *Event, a Answer) Evidence {
 	return Evidence{
 		Label:    cmp.Or(event.Label, "a valid event"),
 		Vector:   event.Vector,
-		Request:  strings.ReplaceAll(head, "\r\n", "\n") + r.secrets.excerpt(string(a.Request.Body[:min(len(a.Request.Body), 8*shown)]), shown),
+		Request:  strings.ReplaceAll(head, "\r\n", "\n") + r.secrets.Excerpt(string(a.Request.Body[:min(len(a.Request.Body), 8*shown)]), shown),
 		Response: fmt.Sprintf("%s, after %s", a, a.Took.Round(100*time.Microsecond)),
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/internal/redact"
 )
 
 var errInterrupted = errors.New("the run was interrupted")
@@ -31,8 +32,8 @@ type Options struct {
 	Wait time.Duration
 	// Disruptive allows the scenarios that can hurt a shared system.
 	Disruptive bool
-	// Private lists URLs and commands that may hold credentials. Those found in them are kept out of the report.
-	Private []string
+	// Credentials are further texts to keep out of the report, such as the token that a hook sends.
+	Credentials []string
 	// Observer, if set, follows the run.
 	Observer Observer
 	// Reproduce, if set, returns the command that runs one scenario again.
@@ -59,19 +60,17 @@ type subject[S any] interface {
 // run is the state that trials share.
 type run struct {
 	Options
-	secrets  *redactor
+	secrets  *redact.Redactor
 	observed sync.Mutex
 }
 
 // certify runs a catalogue. The error is for bad usage; whatever the subject does ends in a report.
-func certify[S any](ctx context.Context, s subject[S], catalogue []Scenario[S], options Options, secrets *redactor) (*Report, error) {
+func certify[S any](ctx context.Context, s subject[S], catalogue []Scenario[S], options Options, secrets *redact.Redactor) (*Report, error) {
 	selected, deselected, err := choose(catalogue, options)
 	if err != nil {
 		return nil, err
 	}
-	for _, text := range options.Private {
-		secrets.addFound(text)
-	}
+	secrets.AddTokens(options.Credentials...)
 	began := time.Now()
 	r := &runner[S]{run: &run{Options: options, secrets: secrets}, subject: s, scenarios: selected, trials: make([]*Trial, len(selected))}
 
@@ -80,7 +79,7 @@ func certify[S any](ctx context.Context, s subject[S], catalogue []Scenario[S], 
 		rules[i] = scenario.Rule()
 	}
 	plan := s.plan(rules)
-	plan.Scenarios, plan.Target = len(selected), secrets.text(plan.Target)
+	plan.Scenarios, plan.Target = len(selected), secrets.Text(plan.Target)
 	r.observe(func(o Observer) { o.Begin(plan) })
 
 	r.stage(ctx, Calibration)
@@ -111,7 +110,7 @@ func certify[S any](ctx context.Context, s subject[S], catalogue []Scenario[S], 
 		}
 	}
 	report.judge(calibrated, deselected)
-	secrets.report(report)
+	report.redact(secrets)
 	report.DurationMS = time.Since(began).Milliseconds()
 	return report, nil
 }
@@ -156,7 +155,7 @@ func (r *runner[S]) again(ctx context.Context) bool {
 func (r *runner[S]) try(ctx context.Context, scenario Scenario[S], alone bool) *Trial {
 	t := &Trial{run: r.run, began: time.Now(), stage: scenario.Stage, alone: alone, fix: scenario.Fix, result: Result{
 		ID: scenario.ID, Level: scenario.Level, Outcome: Pass, Requirement: scenario.Requirement,
-		Why: scenario.Why, Fix: scenario.Fix, Extended: scenario.Needs.Extended(),
+		Why: scenario.Why, Fix: scenario.Fix, Extended: scenario.Needs.extended(),
 	}}
 	t.play(ctx, func(g gomega.Gomega) {
 		handle := r.subject.bind(t)
@@ -204,7 +203,7 @@ func (r *run) publish(t *Trial) Result {
 	if result.Outcome == Error && !t.advised {
 		result.Fix = ""
 	}
-	r.secrets.result(&result)
+	result.redact(r.secrets)
 	return result
 }
 
@@ -218,6 +217,7 @@ func (r *run) observe(tell func(Observer)) {
 
 func (r *run) progress(t *Trial) { r.observe(func(o Observer) { o.Progress(r.publish(t)) }) }
 
+// note tells the user what the run is waiting for.
 func (r *run) note(text string) {
-	r.observe(func(o Observer) { o.Note(plain.Line(r.secrets.text(text))) })
+	r.observe(func(o Observer) { o.Note(plain.Line(r.secrets.Text(text))) })
 }

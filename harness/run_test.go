@@ -2,7 +2,6 @@ package harness
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -11,6 +10,8 @@ import (
 
 	"github.com/onsi/gomega"
 	"pgregory.net/rapid"
+
+	"github.com/webhook-conform/conform/internal/redact"
 )
 
 // bare is a subject with no hooks.
@@ -46,7 +47,7 @@ func should(run body, needs Needs) Scenario[*Trial] {
 
 func runBare(ctx context.Context, t interface{ Fatal(...any) }, s bare, options Options, scenarios ...Scenario[*Trial]) *Report {
 	calibration := Scenario[*Trial]{ID: "receiver.accept.valid", Level: Must, Stage: Calibration, Run: holds}
-	report, err := certify(ctx, s, append([]Scenario[*Trial]{calibration}, scenarios...), options, new(redactor))
+	report, err := certify(ctx, s, append([]Scenario[*Trial]{calibration}, scenarios...), options, new(redact.Redactor))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -118,6 +119,19 @@ func TestAFailedCalibrationJudgesNothing(t *testing.T) {
 	}
 }
 
+func TestAnUnsoundCatalogueIsRefused(t *testing.T) {
+	calibration := Scenario[*Trial]{ID: "receiver.accept.valid", Level: Must, Stage: Calibration, Run: holds}
+	for name, catalogue := range map[string][]Scenario[*Trial]{
+		"no calibration": {must(holds, 0)},
+		"no level":       {calibration, {ID: "receiver.group.x", Run: holds}},
+		"one id twice":   {calibration, must(holds, 0), must(breaks, 0)},
+	} {
+		if report, err := certify(t.Context(), bare{}, catalogue, Options{}, new(redact.Redactor)); err == nil {
+			t.Errorf("%s: the verdict is %s", name, report.Verdict)
+		}
+	}
+}
+
 func TestAnInterruptIsNoFailure(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	report := runBare(ctx, t, bare{}, Options{}, must(func(ctx context.Context, g gomega.Gomega, t *Trial) {
@@ -177,42 +191,15 @@ func TestExitZeroMeansNothingBlocks(t *testing.T) {
 func TestNoSpellingOfASecretSurvives(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		secret := rapid.StringMatching(`[A-Z0-9+/<&" ]{12,40}`).Draw(t, "secret")
-		spelling := rapid.SampledFrom(Spellings([]byte(secret))).Draw(t, "spelling")
-		var secrets redactor
-		secrets.add(secret)
+		spelling := rapid.SampledFrom(redact.Spellings([]byte(secret))).Draw(t, "spelling")
+		var secrets redact.Redactor
+		secrets.Add(secret)
 		// The secret lies across the place where the text is cut.
 		result := Result{Observed: strings.Repeat("x", maxExcerpt-rapid.IntRange(0, 60).Draw(t, "before the cut")) + spelling, Evidence: []Evidence{{Response: spelling}}}
-		secrets.result(&result)
+		result.redact(&secrets)
 		text, _ := json.Marshal(result)
 		if strings.Contains(result.Observed+result.Evidence[0].Response, spelling[:8]) {
 			t.Fatalf("%s shows the start of %s", text, spelling)
 		}
 	})
-}
-
-func TestCredentialsInCommandsAreHidden(t *testing.T) {
-	for _, command := range []string{
-		`psql postgres://app:hunter22@db/shop`, `PGPASSWORD=hunter22 psql`, `curl -u me:hunter22 localhost`, `mysql -uroot -phunter22 shop`,
-		`curl -H 'Authorization: Bearer hunter22' localhost`, `curl -H "X-Api-Key: hunter22"`, `http://localhost:3000/count?m={marker}&api_key=hunter22`,
-	} {
-		var secrets redactor
-		secrets.addFound(command)
-		if got, want := secrets.text(command), strings.Replace(command, "hunter22", redacted, 1); got != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
-	}
-}
-
-func TestCredentialsInATargetAreHidden(t *testing.T) {
-	for target, shown := range map[string]string{
-		"http://tok3nOf10ch@localhost/":           "tok3nOf10ch",
-		"http://tok3nOf10c@localhost/":            base64.StdEncoding.EncodeToString([]byte("tok3nOf10c:")),
-		"http://localhost/?code=ab+cd/efgh==":     "POST /?code=ab+cd/efgh==",
-		"http://localhost/?code=ab%2bcd%2fefgh;x": "ab%2bcd%2fefgh;x",
-	} {
-		var secrets redactor
-		if secrets.addURL(target); !strings.Contains(secrets.text(shown), redacted) {
-			t.Errorf("of %s, %s is shown", target, shown)
-		}
-	}
 }

@@ -105,5 +105,5 @@ func (n Needs) Names() []string {
 	return names
 }
 
-// Extended reports whether a scenario with these needs asks for an optional hook.
-func (n Needs) Extended() bool { return n&^(Effects|Network|Disruptive) != 0 }
+// extended reports whether a scenario with these needs asks for an optional hook.
+func (n Needs) extended() bool { return n&^(Effects|Network|Disruptive) != 0 }

@@ -36,7 +36,22 @@ func choose[S any](catalogue []Scenario[S], options Options) (selected []Scenari
 	if empty {
 		return nil, nil, errors.New("no scenario is selected")
 	}
-	return selected, deselected, nil
+	return selected, deselected, checkCatalogue(catalogue)
+}
+
+// checkCatalogue refuses what would give a verdict with nothing behind it: a level that no verdict weighs, or no control.
+func checkCatalogue[S any](catalogue []Scenario[S]) error {
+	seen := map[string]bool{}
+	for _, s := range catalogue {
+		if s.ID == "" || seen[s.ID] || s.Run == nil || s.Level != Must && s.Level != Should {
+			return fmt.Errorf("the scenario %q needs an ID of its own, a Level and a Run", s.ID)
+		}
+		seen[s.ID] = true
+	}
+	if !slices.ContainsFunc(catalogue, func(s Scenario[S]) bool { return s.Stage == Calibration }) {
+		return errors.New("the catalogue has no calibration; add your scenarios to scenarios.Receivers() or scenarios.Senders()")
+	}
+	return nil
 }
 
 // Match reports whether a pattern selects an id, in any letter case. * stands for any text, dots included.

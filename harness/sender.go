@@ -39,6 +39,11 @@ type SenderCalibration struct {
 	Challenges bool
 	// CarriesText is set if the text given to the emit hook arrives.
 	CarriesText bool
+	Timing
+}
+
+// Timing is how long an ordinary event takes.
+type Timing struct {
 	// Latency runs from the start of the emit hook to the first attempt, and EmitTook to the hook's end.
 	Latency, EmitTook time.Duration
 }
@@ -70,19 +75,30 @@ func (s *Sender) Calibrate(ctx context.Context) simulator.Request {
 		}
 	}
 	first := event.Attempts()[0]
-	ended, err := event.Returned(ctx)
-	s.Abort(err)
 	r.calibration = SenderCalibration{
 		FixedURL: first.Endpoint == senderFixedName, Registers: r.Hooks.Register != nil && first.Endpoint != senderFixedName,
 		Challenges:  slices.ContainsFunc(event.endpoint.Strays(), func(r simulator.Request) bool { return r.Challenge }),
 		CarriesText: strings.Contains(string(first.Head)+string(first.Body), senderText),
-		Latency:     max(first.Arrived.Sub(event.Started), time.Microsecond), EmitTook: ended.Sub(event.Started),
+		Timing:      event.timing(ctx),
 	}
 	if r.calibration.FixedURL && r.Scheme != nil && r.Secret == "" {
 		s.Advise("Give the secret from the sender's configuration with --secret, or set the scheme to none.")
 		s.Abort(errors.New("the event came to the fixed URL /hook, and there is no secret to verify it with"))
 	}
 	return first
+}
+
+// Time emits two events in turn, and times the second as calibration does.
+func (e *Endpoint) Time(ctx context.Context) Timing {
+	e.Emit(ctx, nil).First(ctx)
+	return e.Emit(ctx, nil).timing(ctx)
+}
+
+func (e *Emitted) timing(ctx context.Context) Timing {
+	first := e.First(ctx)
+	ended, err := e.Returned(ctx)
+	e.s.Abort(err)
+	return Timing{Latency: max(first.Arrived.Sub(e.Started), time.Microsecond), EmitTook: ended.Sub(e.Started)}
 }
 
 // comeUp registers an endpoint and emits an event, trying again for a while if a hook fails in a way that may pass.

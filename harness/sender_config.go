@@ -30,8 +30,6 @@ type SenderConfig struct {
 	Budget time.Duration
 	// Slack is how late an attempt may be. Zero means 3 s; a sender that polls its queue more rarely needs more.
 	Slack time.Duration
-	// Credentials are the header values of hooks, which are kept out of the report.
-	Credentials []string
 }
 
 // Policy is what a sender promises. What is left out is measured and reported.

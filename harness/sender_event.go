@@ -121,7 +121,7 @@ func (e *Emitted) Returned(ctx context.Context) (time.Time, error) {
 func (e *Emitted) returned(ctx context.Context, patience time.Duration) (time.Time, error) {
 	r := e.s.r
 	if !e.s.Until(ctx, patience, func() bool { return !e.Running() }) {
-		hung := r.hung()
+		hung := errHung(r.Hooks.Timeout)
 		e.stop(hung)
 		<-e.done
 		e.s.Abort(r.giveUpOn("emit", errors.Unwrap(e.err), hung))

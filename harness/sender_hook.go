@@ -1,92 +1,20 @@
 package harness
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"os/exec"
-	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/internal/shell"
 )
 
 // ErrRefused is how a hook written in Go says that the sender refused a URL or, when it is full, an event.
 var ErrRefused = errors.New("the sender refused it")
-
-// HTTPHook is a request to a sender's API. Its URL, header values and the strings of its JSON take placeholders.
-type HTTPHook struct {
-	// Method is POST by default if there is JSON, and otherwise GET.
-	Method  string
-	URL     string
-	Headers map[string]string
-	JSON    string
-}
-
-// Hook returns the hook that makes the request.
-func (h HTTPHook) Hook() Hook {
-	client := HookClient(nil)
-	client.Timeout = 0 // the run bounds each hook, and an emit hook may last as long as its deliveries
-	method := http.MethodGet
-	if h.JSON != "" {
-		method = http.MethodPost
-	}
-	return func(ctx context.Context, values Values) ([]byte, error) {
-		body := values.Fill(h.JSON, func(s string) string {
-			quoted, _ := json.Marshal(s)
-			return string(quoted[1 : len(quoted)-1])
-		})
-		request, err := http.NewRequestWithContext(ctx, strings.ToUpper(cmp.Or(h.Method, method)), values.FillURL(h.URL), strings.NewReader(body))
-		if err != nil {
-			return nil, withoutURL(err)
-		}
-		if body != "" {
-			request.Header.Set("Content-Type", "application/json")
-		}
-		for name, value := range h.Headers {
-			request.Header.Set(name, values.Fill(value, strings.TrimSpace))
-		}
-		request.Host = request.Header.Get("Host")
-		return call(client, request)
-	}
-}
-
-// Program is [Command] with no time limit of its own, for a sender's hooks: the command may be the sender itself.
-func Program(command string) Hook {
-	return func(ctx context.Context, values Values) ([]byte, error) {
-		return shell.Output(ctx, command, values.Environ(), maxHookOutput)
-	}
-}
-
-// Capture returns a hook that also sets values from its answer, each by a gjson path. The path "." takes the whole answer.
-func Capture(hook Hook, paths map[string]string) Hook {
-	return func(ctx context.Context, values Values) ([]byte, error) {
-		answer, err := hook(ctx, values)
-		if err != nil {
-			return answer, err
-		}
-		for name, path := range paths {
-			value := string(bytes.TrimSpace(answer))
-			if path != "." {
-				value = gjson.GetBytes(answer, path).String()
-			}
-			if value == "" {
-				// The answer may hold a secret that is not yet known as one, so only its shape is shown.
-				return nil, fmt.Errorf("its answer has nothing at %q to capture as %s; the keys there are %s",
-					path, name, cmp.Or(gjson.GetBytes(answer, "@keys").Raw, "none"))
-			}
-			values[name] = value
-		}
-		return answer, nil
-	}
-}
 
 // senderRefused tells a sender's "no" from a hook that is broken. A scenario believes it only beside a control that got a "yes".
 func senderRefused(err error) bool {
@@ -157,7 +85,7 @@ func (r *senderRun) call(ctx context.Context, name string, hook Hook, values Val
 	if err := r.stuck(name); err != nil {
 		return nil, err
 	}
-	hung := r.hung()
+	hung := errHung(r.Hooks.Timeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, r.Hooks.Timeout, hung)
 	defer cancel()
 	answer := awaitSenderHook(ctx, startSenderHook(ctx, hook, values))
@@ -165,7 +93,7 @@ func (r *senderRun) call(ctx context.Context, name string, hook Hook, values Val
 		for name, value := range answer.values {
 			// A captured token goes into later hooks, whose errors may repeat it.
 			if value != values[name] && len(value) >= 8 {
-				r.secrets.addFound(name + "=" + value)
+				r.secrets.Add(redact.InText(name + "=" + value)...)
 			}
 		}
 		maps.Copy(values, answer.values)
@@ -176,8 +104,6 @@ func (r *senderRun) call(ctx context.Context, name string, hook Hook, values Val
 	}
 	return nil, senderHookError(name, answer.err)
 }
-
-func (r *senderRun) hung() error { return fmt.Errorf("it had not ended after %s", r.Hooks.Timeout) }
 
 // giveUpOn notes a hook that hung, so that a hundred scenarios do not each wait for it.
 func (r *senderRun) giveUpOn(name string, err, hung error) error {

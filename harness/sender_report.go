@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/simulator"
 )
 
@@ -66,7 +67,7 @@ func (r *senderRun) describe(report *Report) {
 		}
 	}
 	report.Notes = append(report.Notes, fmt.Sprintf("%s It emitted %s; one alone arrives after %s.",
-		mode, plain.Count(len(r.events), "event"), Approx(r.calibration.Latency)))
+		mode, plain.Count(len(r.events), "event"), plain.Approx(r.calibration.Latency)))
 	if len(r.observed) == 0 {
 		return
 	}
@@ -90,7 +91,7 @@ func (p Policy) lines() []PolicyLine {
 		declared[AspectTimeout] = p.Timeout.String()
 	}
 	if p.Schedule != nil {
-		declared[AspectGaps], declared[AspectAttempts] = cmp.Or(Durations(p.Schedule), "none"), fmt.Sprint(len(p.Schedule)+1)
+		declared[AspectGaps], declared[AspectAttempts] = cmp.Or(plain.Durations(p.Schedule), "none"), fmt.Sprint(len(p.Schedule)+1)
 	}
 	if p.Jitter != nil {
 		declared[AspectJitter] = fmt.Sprintf("±%.0f%%", 100**p.Jitter)
@@ -108,16 +109,7 @@ func (p Policy) lines() []PolicyLine {
 	return lines
 }
 
-// Durations lists times for a reader.
-func Durations(times []time.Duration) string {
-	texts := make([]string, len(times))
-	for i, d := range times {
-		texts[i] = Approx(d).String()
-	}
-	return strings.Join(texts, ", ")
-}
-
-func (s *Sender) ms(at time.Time) int64 { return at.Sub(s.Began()).Milliseconds() }
+func (s *Sender) ms(at time.Time) int64 { return at.Sub(s.began).Milliseconds() }
 
 // keepEvidence records what came to the scenario's endpoints and trap. It runs after the assertion that ended the trial.
 func (s *Sender) keepEvidence(endpoints []*Endpoint) {
@@ -164,11 +156,11 @@ func senderExcerpt(request simulator.Request) string {
 		if slices.ContainsFunc([]string{"auth", "cookie", "token", "secret", "password", "api-key", "apikey"}, func(word string) bool {
 			return strings.Contains(strings.ToLower(name), word)
 		}) {
-			lines[i+1] = name + ": " + redacted
+			lines[i+1] = name + ": " + redact.Mark
 		}
 	}
 	if before, query, found := strings.Cut(lines[0], "?"); found {
-		lines[0] = before + "?" + redacted + query[max(0, strings.LastIndexByte(query, ' ')):]
+		lines[0] = before + "?" + redact.Mark + query[max(0, strings.LastIndexByte(query, ' ')):]
 	}
 	return strings.Join(lines, "\n") + "\n\n" + string(request.Body)
 }

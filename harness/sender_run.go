@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/simulator"
 )
@@ -33,14 +34,11 @@ func CertifySender(ctx context.Context, config SenderConfig, catalogue []SenderS
 	}
 	defer network.close()
 	r := &senderRun{
-		SenderConfig: config, net: network, secrets: &redactor{}, gate: semaphore.NewWeighted(senderHooksAtOnce),
+		SenderConfig: config, net: network, secrets: &redact.Redactor{}, gate: semaphore.NewWeighted(senderHooksAtOnce),
 		hungHooks: map[string]error{}, endpoints: map[string]*Endpoint{}, events: map[string]*Emitted{},
 		observed: map[string]map[Aspect]string{},
 	}
 	r.hide(config.Secret)
-	for _, value := range config.Credentials {
-		r.secrets.addHeader(value)
-	}
 	fixedURL := simulator.EndpointConfig{Name: senderFixedName, Path: "/hook", Respond: r.respond, Key: r.key, Scheme: config.Scheme}
 	if config.Secret != "" {
 		fixedURL.Secrets = []signature.Secret{config.Secret}
@@ -59,7 +57,7 @@ func CertifySender(ctx context.Context, config SenderConfig, catalogue []SenderS
 		return nil, err
 	}
 	if left := r.removeAll(context.WithoutCancel(ctx)); left != "" {
-		report.Notes = append(report.Notes, r.secrets.excerpt(left, maxExcerpt))
+		report.Notes = append(report.Notes, r.secrets.Excerpt(left, maxExcerpt))
 	}
 	return report, nil
 }
@@ -68,7 +66,7 @@ func CertifySender(ctx context.Context, config SenderConfig, catalogue []SenderS
 type senderRun struct {
 	SenderConfig
 	net        *senderNet
-	secrets    *redactor
+	secrets    *redact.Redactor
 	gate       *semaphore.Weighted
 	background sync.WaitGroup
 	stalls     senderStalls
@@ -99,7 +97,7 @@ func (r *senderRun) hide(secret signature.Secret) {
 		return
 	}
 	key, _ := r.Scheme.Key(secret)
-	r.secrets.add(string(secret), string(key))
+	r.secrets.Add(string(secret), string(key))
 }
 
 // arrange makes each body tidy up after itself. On a fixed URL, a rotation changes the secret of every scenario and a 410

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/webhook-conform/conform/internal/plain"
 )
 
 const (
@@ -40,18 +42,20 @@ func (w *senderStalls) tick() {
 }
 
 // doubt takes back a failure that rests on time, if the harness itself stalled while the trial ran alone. The scenario runs
-// again, and in the end is left unjudged.
+// again, and in the end is left unjudged. One that could not judge gets those further runs too.
 func (w *senderStalls) doubt(t *Trial) {
 	w.tick()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.alone || w.ended.Before(t.began) || t.result.Outcome != Fail && t.result.Outcome != Warn {
+	if !t.alone || w.ended.Before(t.began) || t.result.Outcome == Pass || t.result.Outcome == NotApplicable {
 		return
 	}
 	w.doubted[t.result.ID]++
-	t.again, t.advised = w.doubted[t.result.ID] < senderStallRuns, true
-	t.result.Fix = "Run it again on a quieter machine."
-	t.result.set(Error, "", fmt.Sprintf("the machine stopped conform for %s, which may be why: %s", Approx(w.lasted), t.result.Observed))
+	if t.again = w.doubted[t.result.ID] < senderStallRuns; t.result.Outcome == NotChecked || t.result.Outcome == Error {
+		return
+	}
+	t.result.Fix, t.advised = "Run it again on a quieter machine.", true
+	t.result.set(Error, "", fmt.Sprintf("the machine stopped conform for %s, which may be why: %s", plain.Approx(w.lasted), t.result.Observed))
 }

@@ -19,6 +19,10 @@ func TestAStallTakesBackOnlyAFailureThatRestsOnTime(t *testing.T) {
 			t.Errorf("changed: %+v", kept.result)
 		}
 	}
+	if trial := judge(true, NotChecked, time.Second); trial.result.Outcome != NotChecked || !trial.again {
+		t.Errorf("again is %t, and the result %+v", trial.again, trial.result)
+	}
+	clear(stalls.doubted)
 	for run := 1; run <= senderStallRuns; run++ {
 		if trial := judge(true, Fail, time.Second); trial.result.Outcome != Error || trial.again != (run < senderStallRuns) {
 			t.Errorf("run %d: again is %t, and the result %+v", run, trial.again, trial.result)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/plain"
 	"github.com/webhook-conform/conform/simulator"
 )
 
@@ -35,20 +36,9 @@ func (s *Sender) Budget() time.Duration { return s.r.Budget }
 // Afford ends the trial as not checked if following an event for so long is over the budget.
 func (s *Sender) Afford(wait time.Duration) {
 	if wait > s.r.Budget {
-		s.NotChecked(fmt.Sprintf("it needs a wait of %s or more, and the budget is %s", Approx(wait), s.r.Budget),
+		s.NotChecked(fmt.Sprintf("it needs a wait of %s or more, and the budget is %s", plain.Approx(wait), s.r.Budget),
 			"For the test, give the sender a short timeout and schedule, such as 1s and [200ms, 400ms, 800ms], and declare them under policy. Or raise --budget.")
 	}
-}
-
-// Approx rounds a time to what a reader cares about.
-func Approx(d time.Duration) time.Duration {
-	switch {
-	case d >= 10*time.Second:
-		return d.Round(time.Second)
-	case d >= time.Second:
-		return d.Round(10 * time.Millisecond)
-	}
-	return d.Round(time.Millisecond)
 }
 
 // Until reports whether done comes to hold within a limit. It polls, which is exact enough: the times that are judged are
@@ -79,7 +69,7 @@ func (s *Sender) announceWait(left time.Duration) {
 	}
 	s.r.mu.Unlock()
 	if due {
-		s.Announce(fmt.Sprintf("%s is waiting for the sender, for up to %s more.", s.result.ID, left.Round(time.Second)))
+		s.run.note(fmt.Sprintf("%s is waiting for the sender, for up to %s more.", s.result.ID, left.Round(time.Second)))
 	}
 }
 

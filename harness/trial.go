@@ -62,9 +62,6 @@ func parseSaying(message string) (expected, observed string) {
 	return expected, observed
 }
 
-// Began returns the time from which the trial's evidence counts.
-func (t *Trial) Began() time.Time { return t.began }
-
 // Sent says what the subject was given. The latest call before the trial ends is the one reported.
 func (t *Trial) Sent(what string) { t.edit(func(r *Result) { r.Sent = what }) }
 
@@ -153,9 +150,6 @@ func (t *Trial) Together(n int, part func(i int)) {
 		runtime.Goexit()
 	}
 }
-
-// Announce tells the user what the run is waiting for.
-func (t *Trial) Announce(text string) { t.run.note(text) }
 
 func (t *Trial) edit(change func(*Result)) {
 	t.mu.Lock()

@@ -14,12 +14,14 @@ func Receivers() []harness.ReceiverScenario {
 		receiverDuplicate(), receiverOrder(), receiverLimits(), receiverLogs())
 }
 
-// TestReceiver certifies a receiver, with a subtest for each scenario. The test fails unless `conform run` would exit 0.
+// TestReceiver certifies a receiver, with a subtest for each scenario of the catalogue and each of your own.
+// The test fails unless `conform run` would exit 0.
 // It returns the report, or nil if the test's flags selected no scenario.
-func TestReceiver(t *testing.T, config harness.ReceiverConfig) *harness.Report {
+func TestReceiver(t *testing.T, config harness.ReceiverConfig, own ...harness.ReceiverScenario) *harness.Report {
 	t.Helper()
-	return runSubtests(t, Rules(Receivers()), config.Options, func(ctx context.Context, options harness.Options) (*harness.Report, error) {
+	catalogue := append(Receivers(), own...)
+	return runSubtests(t, Rules(catalogue), config.Options, func(ctx context.Context, options harness.Options) (*harness.Report, error) {
 		config.Options = options
-		return harness.CertifyReceiver(ctx, config, Receivers())
+		return harness.CertifyReceiver(ctx, config, catalogue)
 	})
 }

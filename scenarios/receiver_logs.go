@@ -11,6 +11,7 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/harness/events"
+	"github.com/webhook-conform/conform/internal/redact"
 )
 
 func receiverLogs() []harness.ReceiverScenario {
@@ -34,7 +35,7 @@ func receiverLogs() []harness.ReceiverScenario {
 		Run: func(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
 			planted := "private" + rand.Text()
 			log := logAfterTraffic(ctx, r, planted)
-			shown := slices.ContainsFunc(harness.Spellings([]byte(planted)), func(form string) bool { return bytes.Contains(log, []byte(form)) })
+			shown := slices.ContainsFunc(redact.Spellings([]byte(planted)), func(form string) bool { return bytes.Contains(log, []byte(form)) })
 			g.Expect(shown).To(gomega.BeFalse(), harness.Say("no trace of the event's text", "the log shows the planted text "+planted))
 			r.Saw(fmt.Sprintf("none in %d bytes of log", len(log)))
 		},

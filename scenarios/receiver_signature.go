@@ -14,6 +14,7 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/harness/events"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
@@ -326,7 +327,7 @@ func signatureNoLeak(ctx context.Context, g gomega.Gomega, r *harness.Receiver) 
 // expectNoSecret searches a text for the run's secrets.
 func expectNoSecret(g gomega.Gomega, r *harness.Receiver, text []byte, where string) {
 	config := r.Config()
-	found, sure := harness.Leak(text, config.Secret, config.PreviousSecret, config.RetiredSecret)
+	found, sure := redact.Leak(text, config.Secret, config.PreviousSecret, config.RetiredSecret)
 	if found && !sure {
 		r.NotChecked("the secret is short or a plain word, and "+where+" holds that text, perhaps by chance", "Use a long, random secret.")
 	}

@@ -22,12 +22,14 @@ func Senders() []harness.SenderScenario {
 	)
 }
 
-// TestSender certifies a sender, with a subtest for each scenario. It returns the report, or nil if -run left no subtest.
-func TestSender(t *testing.T, config harness.SenderConfig) *harness.Report {
+// TestSender certifies a sender, with a subtest for each scenario of the catalogue and each of your own.
+// It returns the report, or nil if -run left no subtest.
+func TestSender(t *testing.T, config harness.SenderConfig, own ...harness.SenderScenario) *harness.Report {
 	t.Helper()
-	return runSubtests(t, Rules(Senders()), config.Options, func(ctx context.Context, options harness.Options) (*harness.Report, error) {
+	catalogue := append(Senders(), own...)
+	return runSubtests(t, Rules(catalogue), config.Options, func(ctx context.Context, options harness.Options) (*harness.Report, error) {
 		config.Options = options
-		return harness.CertifySender(ctx, config, Senders())
+		return harness.CertifySender(ctx, config, catalogue)
 	})
 }
 

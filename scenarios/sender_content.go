@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
 	"github.com/webhook-conform/conform/simulator"
 )
 
@@ -134,7 +135,7 @@ func senderSignsAfresh(ctx context.Context, g gomega.Gomega, s *harness.Sender) 
 		last = attempts[n-1]
 	}
 	apart, advanced := last.Arrived.Sub(first.Arrived), last.Signature.Time.Sub(first.Signature.Time)
-	s.Sent(fmt.Sprintf("an event whose attempts were made to span %s", harness.Approx(apart)))
+	s.Sent(fmt.Sprintf("an event whose attempts were made to span %s", plain.Approx(apart)))
 	if last.Signature.Time.IsZero() {
 		s.NotChecked("the retry's signature is not valid", "Mend sender.retry.signed first.")
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/onsi/gomega"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/simulator"
 )
@@ -163,7 +165,7 @@ func senderSurvivesRestart(ctx context.Context, g gomega.Gomega, s *harness.Send
 	if !came && before > max(len(p.Schedule), 1) {
 		s.NotChecked("the retries may have been over before the restart hook was", "Give the sender a longer schedule for the test, and declare it.")
 	}
-	g.Expect(came).To(gomega.BeTrue(), harness.Say("a retry after the restart", fmt.Sprintf("none within %s, though a new event was delivered", harness.Approx(wait))))
+	g.Expect(came).To(gomega.BeTrue(), harness.Say("a retry after the restart", fmt.Sprintf("none within %s, though a new event was delivered", plain.Approx(wait))))
 }
 
 func senderOrder() []harness.SenderScenario {
@@ -223,9 +225,9 @@ func senderLogs() []harness.SenderScenario {
 			for _, e := range s.AllEndpoints() {
 				secrets = append(secrets, e.Secrets()...)
 			}
-			_, secret := harness.Leak(log, slices.Compact(secrets)...)
+			_, secret := redact.Leak(log, slices.Compact(secrets)...)
 			g.Expect(secret).To(gomega.BeFalse(), harness.Say("no secret in the log", "it holds an endpoint's secret"))
-			inURL, _ := harness.Leak(log, signature.Secret(token))
+			inURL, _ := redact.Leak(log, signature.Secret(token))
 			g.Expect(inURL).To(gomega.BeFalse(), harness.Say("no token in the log", "it holds the token from the endpoint's URL"))
 		},
 	}, {
@@ -239,7 +241,7 @@ func senderLogs() []harness.SenderScenario {
 			}
 			text := rand.Text()
 			log := provokeLog(ctx, s, "", text)
-			found, _ := harness.Leak(log, signature.Secret(text))
+			found, _ := redact.Leak(log, signature.Secret(text))
 			g.Expect(found).To(gomega.BeFalse(), harness.Say("no field of the payload in the log", "it holds the event's text"))
 		},
 	}}

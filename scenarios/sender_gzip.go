@@ -14,6 +14,7 @@ import (
 	"github.com/onsi/gomega"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
 	"github.com/webhook-conform/conform/simulator"
 )
 
@@ -68,11 +69,11 @@ func senderShrugsOffGzip(ctx context.Context, g gomega.Gomega, s *harness.Sender
 // Any delay of the machine's looks like inflating, so it must show three times running.
 func expectNoSlower(g gomega.Gomega, what string, varies time.Duration, measure func(http.Header) time.Duration) {
 	const inflating = 300 * time.Millisecond
-	var plain, compressed []time.Duration
+	var bare, compressed []time.Duration
 	for slower := true; slower; {
-		plain, compressed = append(plain, measure(nil)), append(compressed, measure(http.Header{"Content-Encoding": {"gzip"}}))
-		slower = slices.Min(compressed) > slices.Min(plain)+varies+inflating
-		g.Expect(slower && len(plain) == 3).To(gomega.BeFalse(), harness.Say(
-			fmt.Sprintf("%s as it does after a plain answer, in %s", what, harness.Durations(plain)), "it took "+harness.Durations(compressed)))
+		bare, compressed = append(bare, measure(nil)), append(compressed, measure(http.Header{"Content-Encoding": {"gzip"}}))
+		slower = slices.Min(compressed) > slices.Min(bare)+varies+inflating
+		g.Expect(slower && len(bare) == 3).To(gomega.BeFalse(), harness.Say(
+			fmt.Sprintf("%s as it does after a plain answer, in %s", what, plain.Durations(bare)), "it took "+plain.Durations(compressed)))
 	}
 }

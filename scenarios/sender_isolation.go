@@ -9,6 +9,7 @@ import (
 	"github.com/onsi/gomega"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
 	"github.com/webhook-conform/conform/simulator"
 )
 
@@ -89,8 +90,8 @@ func senderIsolatesSlowEndpoint(ctx context.Context, g gomega.Gomega, s *harness
 		s.RetryAlone()
 	}
 	g.Expect(held).To(gomega.BeFalse(), harness.Say(
-		fmt.Sprintf("it arrives as usual, after about %s", harness.Approx(latency)), fmt.Sprintf("it waited %s or more", harness.Approx(waited))))
-	s.Saw(fmt.Sprintf("it arrived after %s", harness.Approx(waited)))
+		fmt.Sprintf("it arrives as usual, after about %s", plain.Approx(latency)), fmt.Sprintf("it waited %s or more", plain.Approx(waited))))
+	s.Saw(fmt.Sprintf("it arrived after %s", plain.Approx(waited)))
 }
 
 func senderFansOut(ctx context.Context, g gomega.Gomega, s *harness.Sender) {

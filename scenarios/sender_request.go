@@ -15,6 +15,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/simulator"
 )
@@ -32,7 +34,7 @@ func senderRequests() []harness.SenderScenario {
 			s.Sent("an event")
 			first := s.Calibrate(ctx)
 			g.Expect(first.IsAttempt()).To(gomega.BeTrue(), harness.Say("a request", string(first.Problem)))
-			s.Saw(fmt.Sprintf("a %s after %s", first.Method, harness.Approx(s.Calibration().Latency)))
+			s.Saw(fmt.Sprintf("a %s after %s", first.Method, plain.Approx(s.Calibration().Latency)))
 		},
 	}, {
 		ID: "sender.request.signature", Level: harness.Must,
@@ -71,7 +73,7 @@ func senderRequests() []harness.SenderScenario {
 					for _, request := range append(e.Attempts(), e.Strays()...) {
 						all = append(append(all, request.Head...), request.Body...)
 					}
-					if _, sure := harness.Leak(all, e.Secrets()...); sure {
+					if _, sure := redact.Leak(all, e.Secrets()...); sure {
 						return "the endpoint's secret, in a request to " + e.URL
 					}
 				}
@@ -91,7 +93,7 @@ func senderRequests() []harness.SenderScenario {
 		Fix:         "Write the event to an outbox or queue, and deliver it from a worker.",
 		Run: func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 			hold := holdFor(s, max(time.Second, 2*s.Margin()))
-			s.Sent(fmt.Sprintf("an event whose answer took %s", harness.Approx(hold)))
+			s.Sent(fmt.Sprintf("an event whose answer took %s", plain.Approx(hold)))
 			event := s.Register(ctx, fmt.Sprintf("200:delay=%dms", hold.Milliseconds())).Emit(ctx, nil)
 			event.First(ctx)
 			returned, _ := event.Returned(ctx)

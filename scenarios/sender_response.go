@@ -10,6 +10,7 @@ import (
 	"github.com/onsi/gomega"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
 	"github.com/webhook-conform/conform/simulator"
 )
 
@@ -65,9 +66,9 @@ func senderTimeouts() []harness.SenderScenario {
 			}
 			// A sender that dies hangs up too, so this counts only if the event that closes the run comes through.
 			s.Holds(g, expected, func() string {
-				return unless(!attempt.HasEnded(), fmt.Sprintf("it was still waiting after %s", harness.Approx(time.Since(attempt.Arrived))))
+				return unless(!attempt.HasEnded(), fmt.Sprintf("it was still waiting after %s", plain.Approx(time.Since(attempt.Arrived))))
 			})
-			took := harness.Approx(attempt.Ended.Sub(attempt.Arrived))
+			took := plain.Approx(attempt.Ended.Sub(attempt.Arrived))
 			if timeout > 0 && took > timeout*3/2 {
 				s.RetryAlone() // a stall of the harness sets off a timeout for each read, which would pass for a deadline
 			}

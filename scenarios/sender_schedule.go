@@ -128,13 +128,13 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	for _, each := range gaps {
 		medians = append(medians, medianOf(each))
 	}
-	seen := harness.Durations(medians)
+	seen := plain.Durations(medians)
 	s.Observe(harness.AspectGaps, seen)
 	s.Saw("gaps of " + seen)
 	for i, each := range gaps {
 		least, _ := p.Gap(i)
 		expectNoSooner(g, s, slices.Min(each), least, harness.Say(
-			fmt.Sprintf("at least %s after attempt %d", harness.Approx(least), i+1), fmt.Sprintf("a retry after %s", harness.Approx(slices.Min(each)))))
+			fmt.Sprintf("at least %s after attempt %d", plain.Approx(least), i+1), fmt.Sprintf("a retry after %s", plain.Approx(slices.Min(each)))))
 	}
 
 	first, last := medians[0], medians[len(medians)-1]
@@ -185,7 +185,7 @@ func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		}
 	}
 	median, spread := each[n/2], each[n*3/4]-each[n/4]
-	seen := fmt.Sprintf("%s to %s after attempt %d", harness.Approx(each[0]), harness.Approx(each[n-1]), i+1)
+	seen := fmt.Sprintf("%s to %s after attempt %d", plain.Approx(each[0]), plain.Approx(each[n-1]), i+1)
 	s.Observe(harness.AspectJitter, seen)
 	s.Saw("gaps from " + seen)
 
@@ -200,7 +200,7 @@ func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		g.Expect(*jitter).NotTo(gomega.BeZero(), harness.Say("gaps that differ from event to event", "the policy declares no jitter; gaps ran from "+seen))
 	}
 	g.Expect(spread).To(gomega.BeNumerically(">=", wanted),
-		harness.Say("gaps that differ from event to event", fmt.Sprintf("half of them lie within %s of each other, near %s", harness.Approx(spread), harness.Approx(median))))
+		harness.Say("gaps that differ from event to event", fmt.Sprintf("half of them lie within %s of each other, near %s", plain.Approx(spread), plain.Approx(median))))
 }
 
 func senderRetryAfter() []harness.SenderScenario {
@@ -253,7 +253,7 @@ func senderHonoursRetryAfter(ctx context.Context, g gomega.Gomega, s *harness.Se
 		g.Expect(len(attempts)).To(gomega.BeNumerically(">", 1), harness.Say("a retry after "+asks.String(), "none came"))
 		shortest = min(shortest, harness.Gap(attempts, 0))
 	}
-	seen := fmt.Sprintf("a retry after %s; without the header, after %s", harness.Approx(shortest), harness.Approx(usual))
+	seen := fmt.Sprintf("a retry after %s; without the header, after %s", plain.Approx(shortest), plain.Approx(usual))
 	if shortest < asks-clockGrain {
 		s.Observe(harness.AspectRetryAfter, form+" not honoured")
 	}
@@ -297,24 +297,24 @@ func senderSurvivesRetryAfter(ctx context.Context, g gomega.Gomega, s *harness.S
 				s.RetryAlone()
 			}
 			g.Expect(len(attempts)).To(gomega.BeNumerically(">", 1),
-				harness.Say(fmt.Sprintf("a retry within %s", harness.Approx(e.Asks+s.FirstGap(ctx))), "none came after "+e.Label))
+				harness.Say(fmt.Sprintf("a retry within %s", plain.Approx(e.Asks+s.FirstGap(ctx))), "none came after "+e.Label))
 			gaps = append(gaps, harness.Gap(attempts, 0))
 		}
 		gap := slices.Max(gaps)
 		if declared, _ := p.Gap(0); declared > 0 {
 			gap = slices.Min(gaps)
 		}
-		expectNoSooner(g, s, gap, least, harness.Say("no retry sooner than usual", fmt.Sprintf("a retry after %s, for %s", harness.Approx(gap), e.Label)))
+		expectNoSooner(g, s, gap, least, harness.Say("no retry sooner than usual", fmt.Sprintf("a retry after %s, for %s", plain.Approx(gap), e.Label)))
 		// A delay of the machine's can hide a burst in a short first gap, but hardly in the longer ones. A wait near the cap is no burst.
 		for n := 1; n < failures && (e.Asks == 0 || gap < e.Asks/2); n++ {
 			if attempts := events[0].Await(ctx, n+2); len(attempts) > n+1 {
 				later, _ := p.Gap(n)
 				expectNoSooner(g, s, harness.Gap(attempts, n), min(later, cmp.Or(e.Asks, later)), harness.Say("no retry sooner than usual",
-					fmt.Sprintf("attempt %d came after %s, for %s", n+2, harness.Approx(harness.Gap(attempts, n)), e.Label)))
+					fmt.Sprintf("attempt %d came after %s, for %s", n+2, plain.Approx(harness.Gap(attempts, n)), e.Label)))
 			}
 		}
 		if i == firstHuge {
-			s.Observe(harness.AspectRetryAfter, fmt.Sprintf("a huge value waits %s", harness.Approx(medianOf(gaps))))
+			s.Observe(harness.AspectRetryAfter, fmt.Sprintf("a huge value waits %s", plain.Approx(medianOf(gaps))))
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/onsi/gomega"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
 	"github.com/webhook-conform/conform/simulator"
 )
 
@@ -67,7 +68,7 @@ func isRetried(ctx context.Context, g gomega.Gomega, s *harness.Sender, event *h
 	}
 	g.Expect(len(attempts)).To(gomega.BeNumerically(">=", n), harness.Say("another attempt", observed))
 	s.Observe(harness.AspectRetried, failure)
-	s.Saw(fmt.Sprintf("another attempt after %s", harness.Approx(harness.Gap(attempts, n-2))))
+	s.Saw(fmt.Sprintf("another attempt after %s", plain.Approx(harness.Gap(attempts, n-2))))
 }
 
 func senderRetries() []harness.SenderScenario {
@@ -161,9 +162,10 @@ func senderRetriesRefusal(ctx context.Context, g gomega.Gomega, s *harness.Sende
 		shut = min(p.Span(3)/4, p.Span(1)+s.Margin())
 	}
 	s.Afford(shut + gap)
-	own, usual := s.OwnPort(), s.Calibration()
+	own := s.OwnPort()
 	e := s.Register(ctx, "200")
-	e.Emit(ctx, nil).First(ctx)
+	// Calibration's times will not do: if the machine was busy then, they would keep the port shut beyond the last retry.
+	usual := e.Time(ctx)
 	var witness *harness.Endpoint
 	if own {
 		s.Elsewhere(func() { witness = s.Register(ctx, "200") })
@@ -184,7 +186,7 @@ func senderRetriesRefusal(ctx context.Context, g gomega.Gomega, s *harness.Sende
 	s.Sleep(ctx, shut)
 	s.Abort(e.Port().Resume())
 	refused := time.Since(event.Started)
-	s.Sent(fmt.Sprintf("an event whose port refused connections for %s", harness.Approx(refused)))
+	s.Sent(fmt.Sprintf("an event whose port refused connections for %s", plain.Approx(refused)))
 
 	_, longest := s.Policy().Gap(2)
 	came := s.Until(ctx, min(max(longest, 4*gap), s.Budget())+s.Slack(), func() bool { return len(event.Attempts()) > 0 })

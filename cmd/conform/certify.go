@@ -105,12 +105,25 @@ func (c *certifyFlags) layer(read func(path string) error) error {
 	for _, put := range restore {
 		put()
 	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if secret := os.Getenv(secretVariable(flag)); secret != "" && !flag.Changed {
+			_ = flag.Value.Set(secret) // any text will do
+		}
+	})
 	if flags.Changed("secret") || flags.Changed("secret-file") {
 		c.common.Secret, c.common.SecretFile = given.Secret, given.SecretFile
-	} else if secret := os.Getenv("CONFORM_SECRET"); secret != "" {
-		c.common.Secret, c.common.SecretFile = secret, ""
+	} else if os.Getenv("CONFORM_SECRET") != "" {
+		c.common.SecretFile = ""
 	}
 	return nil
+}
+
+// secretVariable returns the variable that can stand in for a flag, or "" if the flag holds no secret.
+func secretVariable(flag *pflag.Flag) string {
+	if !strings.HasSuffix(flag.Name, "secret") {
+		return ""
+	}
+	return "CONFORM_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }
 
 // commandLine returns the command as it was given, without its selection and reports, and with variables for its secrets.
@@ -125,8 +138,8 @@ func (c *certifyFlags) commandLine() string {
 		for _, value := range values {
 			switch {
 			case slices.Contains(dropped, flag.Name):
-			case strings.HasSuffix(flag.Name, "secret"):
-				words = append(words, "--"+flag.Name, `"$CONFORM_`+strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))+`"`)
+			case secretVariable(flag) != "":
+				words = append(words, "--"+flag.Name, `"$`+secretVariable(flag)+`"`)
 			case flag.Value.Type() == "bool":
 				words = append(words, strings.TrimSuffix("--"+flag.Name+"="+value, "=true"))
 			default:

@@ -12,7 +12,7 @@ import (
 	"github.com/webhook-conform/conform/harness/config"
 	"github.com/webhook-conform/conform/internal/inside"
 	"github.com/webhook-conform/conform/internal/noscan"
-	"github.com/webhook-conform/conform/internal/scrub"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/scenarios"
 )
 
@@ -79,7 +79,7 @@ func (e *envFlag) Set(entry string) error {
 
 func (e *envFlag) GetSlice() (shown []string) {
 	for _, entry := range *e {
-		if name, value, _ := strings.Cut(entry, "="); value != "{secret}" && scrub.Secrets(name, value) != nil {
+		if name, value, _ := strings.Cut(entry, "="); value != "{secret}" && redact.InVariable(name, value) != nil {
 			entry = name
 		}
 		shown = append(shown, entry)

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -77,9 +75,6 @@ Exit status: 0 certified or partial, 1 failed, 2 bad usage or calibration failed
 					s.EffectsAnswer = ""
 				}
 			}
-			// As with the secret, a variable beats the file.
-			s.PreviousSecret = cmp.Or(os.Getenv("CONFORM_PREVIOUS_SECRET"), s.PreviousSecret)
-			s.RetiredSecret = cmp.Or(os.Getenv("CONFORM_RETIRED_SECRET"), s.RetiredSecret)
 			if given.State != (config.State{}) {
 				s.State = given.State
 			}

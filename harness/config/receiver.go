@@ -1,19 +1,17 @@
 package config
 
 import (
-	"cmp"
-	"crypto/tls"
 	"crypto/x509"
 	_ "embed"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/harness/events"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/internal/userfile"
 	"github.com/webhook-conform/conform/reference/signature"
 )
@@ -70,12 +68,11 @@ type State struct {
 
 // Build returns the harness's configuration. If its Downstream is set, the caller must close it.
 func (r Receiver) Build(options harness.Options) (c harness.ReceiverConfig, err error) {
-	options.Private = []string{r.StateURL, r.EffectsURL, string(r.EffectsCmd), string(r.StateCmd), string(r.SetupCmd), string(r.RestartCmd)}
+	options.Credentials = redact.InText(r.StateURL, r.EffectsURL, string(r.EffectsCmd), string(r.StateCmd), string(r.SetupCmd), string(r.RestartCmd))
 	c = harness.ReceiverConfig{
 		Options: options, Target: r.Target, PublicURL: r.PublicURL, Rate: r.Rate, Replicas: r.Replica,
-		PreviousSecret: signature.Secret(cmp.Or(r.PreviousSecret, os.Getenv("CONFORM_PREVIOUS_SECRET"))),
-		RetiredSecret:  signature.Secret(cmp.Or(r.RetiredSecret, os.Getenv("CONFORM_RETIRED_SECRET"))),
-		Tolerance:      r.Tolerance, Deadline: r.Deadline, EventType: r.EventType, Settle: r.Settle, RetryWithin: r.RetryWithin,
+		PreviousSecret: signature.Secret(r.PreviousSecret), RetiredSecret: signature.Secret(r.RetiredSecret),
+		Tolerance: r.Tolerance, Deadline: r.Deadline, EventType: r.EventType, Settle: r.Settle, RetryWithin: r.RetryWithin,
 		Order: harness.Order(strings.ToLower(r.Order)), Setup: r.SetupCmd.hook(), Restart: r.RestartCmd.hook(), State: r.StateCmd.hook(),
 	}
 	if !r.Scheme.Is("auto") {
@@ -102,17 +99,16 @@ func (r Receiver) Build(options harness.Options) (c harness.ReceiverConfig, err 
 	if r.Logs != "" {
 		c.Logs = harness.LogFile(r.Logs)
 	}
-	client := harness.HookClient(&tls.Config{RootCAs: c.RootCAs})
 	if r.StateURL != "" {
 		if r.StateCmd != "" {
 			return c, errors.New("give the state's URL or its command, not both")
 		}
-		c.State = harness.Get(client, r.StateURL)
+		c.State = harness.Get(r.StateURL, c.RootCAs)
 	}
-	return c, r.buildProbe(&c, client)
+	return c, r.buildProbe(&c)
 }
 
-func (r Receiver) buildProbe(c *harness.ReceiverConfig, client *http.Client) (err error) {
+func (r Receiver) buildProbe(c *harness.ReceiverConfig) (err error) {
 	switch p := r.Probe; {
 	case r.EffectsMatch != "" && p.EffectsFile == "":
 		err = errors.New("--effects-match narrows --effects-file, which is not given")
@@ -122,9 +118,9 @@ func (r Receiver) buildProbe(c *harness.ReceiverConfig, client *http.Client) (er
 	case p == Probe{EffectsFile: p.EffectsFile}:
 		c.Probe, err = harness.FileProbe(p.EffectsFile, r.EffectsMatch)
 	case p == Probe{EffectsURL: p.EffectsURL}:
-		c.Probe = harness.URLProbe(client, p.EffectsURL)
+		c.Probe = harness.HookProbe("the answer to GET "+p.EffectsURL, harness.Get(p.EffectsURL, c.RootCAs))
 	case p == Probe{EffectsCmd: p.EffectsCmd}:
-		c.Probe = harness.CommandProbe(string(p.EffectsCmd))
+		c.Probe = harness.HookProbe("the number printed by: "+string(p.EffectsCmd), p.EffectsCmd.hook())
 	case p == Probe{EffectsListen: p.EffectsListen}:
 		c.Downstream, err = harness.ListenDownstream(p.EffectsListen, r.EffectsAnswer)
 	default:

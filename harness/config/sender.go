@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/simulator"
 )
@@ -89,7 +90,7 @@ type SenderHook struct {
 
 // Build returns the harness's configuration. It makes the test CA if its folder is new.
 func (s Sender) Build(options harness.Options) (harness.SenderConfig, error) {
-	return s.BuildWith(options, func(command Command) harness.Hook { return harness.Program(string(command)) })
+	return s.BuildWith(options, Command.hook)
 }
 
 // BuildWith is Build with another way to run commands, such as inside a container.
@@ -144,12 +145,10 @@ func (h SenderHooks) build(c *harness.SenderConfig, run func(Command) harness.Ho
 		if *hook.to, err = hook.from.build(known, run); err != nil {
 			return fmt.Errorf("hooks.%s: %w", hook.name, err)
 		}
-		c.Private = append(c.Private, hook.from.URL, string(hook.from.Command))
-		c.Private = append(c.Private, assignments(&hook.from.JSON)...)
+		texts := append(assignments(&hook.from.JSON), hook.from.URL, string(hook.from.Command))
+		c.Credentials = append(c.Credentials, redact.InText(texts...)...)
 		for name, value := range hook.from.Headers {
-			if name = strings.ToLower(name); name != "host" && name != "content-type" && name != "accept" {
-				c.Credentials = append(c.Credentials, value)
-			}
+			c.Credentials = append(c.Credentials, redact.InHeader(name, value)...)
 		}
 	}
 	return nil
@@ -222,7 +221,7 @@ func jsonOf(node *yaml.Node) (string, error) {
 	return string(text), nil
 }
 
-// assignments returns the fields of a body as name=value, among which the harness finds credentials: an API may repeat a
+// assignments returns the fields of a body as name=value, among which to look for credentials: an API may repeat a
 // body that it rejects. A short value would be found everywhere, and is left out.
 func assignments(node *yaml.Node) (fields []string) {
 	for i, child := range node.Content {

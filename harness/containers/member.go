@@ -18,6 +18,7 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/internal/shell"
 )
 
@@ -59,7 +60,7 @@ func (m *member) run(ctx context.Context, patience time.Duration, ready func(con
 		}
 		select {
 		case <-waiting.Done():
-			return fmt.Errorf("%s was not ready after %s: %s. %s", m, patience, harness.Redact(missing.Error(), m.secrets), m.tail(ctx))
+			return fmt.Errorf("%s was not ready after %s: %s. %s", m, patience, redact.Text(missing.Error(), m.secrets), m.tail(ctx))
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
@@ -97,7 +98,7 @@ func (m *member) tail(ctx context.Context) string {
 		return "Its log is empty."
 	}
 	text := "Its last log lines:"
-	for line := range strings.Lines(harness.Redact(string(log), m.secrets)) {
+	for line := range strings.Lines(redact.Text(string(log), m.secrets)) {
 		text += "\n  | " + plain.Cut(plain.Line(strings.TrimRight(line, "\r\n")), 500)
 	}
 	return text

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/webhook-conform/conform/harness"
-	"github.com/webhook-conform/conform/internal/scrub"
+	"github.com/webhook-conform/conform/internal/redact"
 )
 
 // Pod is a running subject with its companions. They share one network stack, and so reach each other at 127.0.0.1.
@@ -117,7 +117,7 @@ func (p *Pod) startMembers(ctx context.Context, values harness.Values, env []str
 		})
 		for name, value := range m.Env {
 			entries = append(entries, name+"="+value)
-			p.subject.secrets = append(p.subject.secrets, scrub.Secrets(name, value)...)
+			p.subject.secrets = append(p.subject.secrets, redact.InVariable(name, value)...)
 		}
 		m.config = container.Config{Image: m.image.ID, Entrypoint: m.Entrypoint, Cmd: fill(m.Command), Env: fill(entries)}
 	}
@@ -267,7 +267,7 @@ func (p *Pod) Exited(ctx context.Context) (err error) {
 // Their log lines are kept free of the given secrets too.
 func (p *Pod) Annotate(ctx context.Context, report *harness.Report, secrets ...string) {
 	if err := p.Exited(ctx); err != nil && ctx.Err() == nil {
-		report.Notes = append(report.Notes, strings.Split(harness.Redact(err.Error(), secrets), "\n")...)
+		report.Notes = append(report.Notes, strings.Split(redact.Text(err.Error(), secrets), "\n")...)
 	}
 }
 

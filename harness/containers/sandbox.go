@@ -102,7 +102,7 @@ func (s *Sandbox) start(ctx context.Context, config SandboxConfig) error {
 		if joined := settings.Networks[config.Network]; joined != nil {
 			s.Resolver = joined.IPAddress
 		}
-		_, err = harness.Get(nil, s.ControlURL+"/healthz")(ctx, nil)
+		_, err = harness.Get(s.ControlURL+"/healthz", nil)(ctx, nil)
 		return err
 	})
 }

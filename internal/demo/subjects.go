@@ -108,7 +108,7 @@ func referenceReceiver(ctx context.Context, options harness.Options) (*harness.R
 	return harness.CertifyReceiver(ctx, harness.ReceiverConfig{
 		Options: options, Target: service.URL(), Scheme: signature.Standard, Downstream: downstream,
 		Secret: secrets.Current, PreviousSecret: secrets.Previous, RetiredSecret: secrets.Retired,
-		State: harness.Get(nil, service.StateURL()), Replicas: []string{service.ReplicaURL()}, Logs: harness.LogFile(service.LogFile()),
+		State: harness.Get(service.StateURL(), nil), Replicas: []string{service.ReplicaURL()}, Logs: harness.LogFile(service.LogFile()),
 		Restart: func(ctx context.Context, _ harness.Values) ([]byte, error) { return nil, service.Restart(ctx) },
 	}, scenarios.Receivers())
 }

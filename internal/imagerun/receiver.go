@@ -3,7 +3,6 @@ package imagerun
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -93,13 +92,12 @@ func moveHooks(app *containers.Receiver, file config.Receiver, c *harness.Receiv
 	if file.Logs != "" {
 		c.Logs = app.File(file.Logs)
 	}
-	client := harness.HookClient(&tls.Config{RootCAs: c.RootCAs})
 	state, err := app.URL(file.StateURL)
 	if err != nil {
 		return fmt.Errorf("state_url: %w", err)
 	}
 	if state != "" {
-		c.State = harness.Get(client, state)
+		c.State = harness.Get(state, c.RootCAs)
 	}
 	switch {
 	case file.EffectsCmd != "":
@@ -109,7 +107,7 @@ func moveHooks(app *containers.Receiver, file config.Receiver, c *harness.Receiv
 	case file.EffectsURL != "":
 		var effects string
 		effects, err = app.URL(file.EffectsURL)
-		c.Probe.Count = harness.URLProbe(client, effects).Count
+		c.Probe = harness.HookProbe(c.Probe.Name, harness.Get(effects, c.RootCAs))
 	}
 	return err
 }

@@ -63,6 +63,7 @@ func TestTheGoGuideWorksInAnotherModule(t *testing.T) {
 	for _, c := range []struct{ args, want []string }{
 		{[]string{"-test.run", "TestWebhook|TestRetries"}, []string{"certified (scope core)", "PASS: TestWebhook/receiver.duplicate.concurrent", "PASS: TestRetries"}},
 		{[]string{"-test.run", "TestWebhook/duplicate.identical"}, []string{"partial", "PASS: TestWebhook/receiver.duplicate.identical"}},
+		{[]string{"-test.run", "TestOwnScenario/shop"}, []string{"PASS: TestOwnScenario/receiver.shop.with-note"}},
 		{[]string{"-test.run", "TestSuite", "-ginkgo.no-color", "-ginkgo.v", "-ginkgo.label-filter", "replay && must"}, []string{"3 Passed", "partial"}},
 	} {
 		output := run(t, dir, nil, append([]string{filepath.Join(dir, "shop.test"), "-test.v"}, c.args...)...)

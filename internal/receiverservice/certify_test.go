@@ -21,7 +21,7 @@ func hooks(service *receiverservice.Service) harness.ReceiverConfig {
 	return harness.ReceiverConfig{
 		Target: service.URL(), PublicURL: service.URL(), Replicas: []string{service.ReplicaURL()},
 		Secret: secrets.Current, PreviousSecret: secrets.Previous, RetiredSecret: secrets.Retired,
-		Probe: harness.URLProbe(nil, service.EffectsURL()), State: harness.Get(nil, service.StateURL()), Logs: harness.LogFile(service.LogFile()),
+		Probe: harness.HookProbe("the effects", harness.Get(service.EffectsURL(), nil)), State: harness.Get(service.StateURL(), nil), Logs: harness.LogFile(service.LogFile()),
 		Restart: func(ctx context.Context, _ harness.Values) ([]byte, error) { return nil, service.Restart(ctx) },
 	}
 }

@@ -61,7 +61,7 @@ var _ = ginkgo.Describe("the reference sender and receiver together", ginkgo.Ord
 		gomega.EventuallyWithOffset(1, func() string { call(ctx, hooks.Status, event); return event["state"] }, 30*time.Second, 20*time.Millisecond).Should(gomega.Equal(state))
 	}
 	hasOneEffect := func(ctx context.Context, event harness.Values) {
-		effects := func() ([]byte, error) { return harness.Get(nil, receiver.EffectsURL())(ctx, event) }
+		effects := func() ([]byte, error) { return harness.Get(receiver.EffectsURL(), nil)(ctx, event) }
 		one := gomega.MatchRegexp(`^\D*1\D*$`)
 		gomega.EventuallyWithOffset(1, effects, 30*time.Second, 20*time.Millisecond).Should(one)
 		gomega.ConsistentlyWithOffset(1, effects, 200*time.Millisecond, 50*time.Millisecond).Should(one)

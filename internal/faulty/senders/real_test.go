@@ -63,7 +63,7 @@ func batching(t *testing.T, c *harness.SenderConfig) {
 		return nil, nil
 	}}
 	c.Policy.EventID = "0"
-	url, client := "http://"+c.Network.Listen+"/hook", harness.HookClient(nil)
+	url, client := "http://"+c.Network.Listen+"/hook", http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	go func() {
 		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
 			mu.Lock()
@@ -96,7 +96,7 @@ func TestACheckThatMayConnectIsGivenNoOtherAddress(t *testing.T) {
 	}{
 		"it would connect only to what it allows": {false, harness.NotChecked, func(*testing.T, string) error { return harness.ErrRefused }},
 		"it sends a request": {false, harness.Error, func(t *testing.T, url string) error {
-			_, err := harness.Get(nil, url)(t.Context(), nil)
+			_, err := harness.Get(url, nil)(t.Context(), nil)
 			return err
 		}},
 		"it connects to the shared port, and hangs up": {true, harness.Error, func(_ *testing.T, url string) error {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/internal/faulty/senders"
+	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/simulator/roguedns"
@@ -162,17 +163,17 @@ func TestABrokenHookIsNoFaultOfTheSender(t *testing.T) {
 	}{
 		"emit fails": {"request.arrives", "no such table", harness.Errored, func(h *harness.SenderHooks) { h.Emit = failing }},
 		"emit hangs": {"request.arrives", "booting", harness.Errored, func(h *harness.SenderHooks) {
-			h.Emit, h.Timeout = harness.Program("echo booting; sleep 60"), 2*time.Second
+			h.Emit, h.Timeout = harness.Command("echo booting; sleep 60"), 2*time.Second
 		}},
 		"emit panics": {"request.arrives", "panicked", harness.Errored, func(h *harness.SenderHooks) {
 			h.Emit = func(context.Context, harness.Values) ([]byte, error) { panic("oops") }
 		}},
 		"setup fails": {"request.arrives", "no such table", harness.Errored, func(h *harness.SenderHooks) { h.Setup = failing }},
 		"rotate hangs": {"request.rotation", "locked", harness.Incomplete, func(h *harness.SenderHooks) {
-			h.Rotate, h.Timeout = harness.Program("echo locked >&2; sleep 60"), 2*time.Second
+			h.Rotate, h.Timeout = harness.Command("echo locked >&2; sleep 60"), 2*time.Second
 		}},
-		"status rambles":       {"durability.dead-letter", "one word", harness.Incomplete, func(h *harness.SenderHooks) { h.Status = harness.Program("echo 'failed: 0, sent: 1'") }},
-		"check_url is missing": {"destination.address-classes", "not found", harness.Incomplete, func(h *harness.SenderHooks) { h.CheckURL = harness.Program("no-such-program") }},
+		"status rambles":       {"durability.dead-letter", "one word", harness.Incomplete, func(h *harness.SenderHooks) { h.Status = harness.Command("echo 'failed: 0, sent: 1'") }},
+		"check_url is missing": {"destination.address-classes", "not found", harness.Incomplete, func(h *harness.SenderHooks) { h.CheckURL = harness.Command("no-such-program") }},
 		// A register hook that breaks on odd URLs has refused nothing.
 		"register breaks": {"destination.literal.hex", "no such table", harness.Incomplete, func(h *harness.SenderHooks) {
 			register := h.Register
@@ -221,7 +222,7 @@ func TestEndpointsAreRemovedAndSecretsHidden(t *testing.T) {
 	var registered, gone []string
 	for v := range seen {
 		registered = append(registered, v["endpoint"])
-		if found, _ := harness.Leak(text, signature.Secret(v["secret"])); found {
+		if found, _ := redact.Leak(text, signature.Secret(v["secret"])); found {
 			t.Errorf("the report holds the secret of %s", v["endpoint"])
 		}
 	}

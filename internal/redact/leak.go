@@ -1,4 +1,4 @@
-package harness
+package redact
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 // It is not sure if all that it found is a secret such as "secret" or "development", which the text may hold as a word.
 func Leak(text []byte, secrets ...signature.Secret) (found, sure bool) {
 	for _, secret := range secrets {
-		for _, form := range secretForms(secret) {
+		for _, form := range Forms(secret) {
 			for _, spelling := range Spellings([]byte(form)) {
 				if bytes.Contains(text, []byte(spelling)) {
 					found, sure = true, sure || !wordLike(spelling)
@@ -27,8 +27,8 @@ func wordLike(text string) bool {
 	return len(text) < 8 || len(text) < 16 && !strings.ContainsAny(text, "0123456789")
 }
 
-// secretForms returns a secret, the part after its prefix, and the key that any built-in scheme derives from it.
-func secretForms(secret signature.Secret) []string {
+// Forms returns a secret, the part after its prefix, and the key that any built-in scheme derives from it.
+func Forms(secret signature.Secret) []string {
 	if secret == "" {
 		return nil
 	}

@@ -1,0 +1,56 @@
+package redact_test
+
+import (
+	"encoding/base64"
+	"strings"
+	"testing"
+
+	"github.com/webhook-conform/conform/internal/redact"
+	"github.com/webhook-conform/conform/reference/signature"
+)
+
+func TestLeak(t *testing.T) {
+	const secret = signature.Secret("whsec_AQIDBAUGBwgJCgsMDQ4PEBES/xQVFhcY")
+	for _, c := range []struct {
+		secret      signature.Secret
+		text        string
+		found, sure bool
+	}{
+		{secret, "key=" + string(secret), true, true},
+		{secret, `{"key":"AQIDBAUGBwgJCgsMDQ4PEBES\/xQVFhcY"}`, true, true},
+		{secret, "0102030405060708090A0B0C0D0E0F101112FF1415161718", true, true},
+		{secret, "whsec_…", false, false},
+		{"secret", "wrong secret", true, false},
+	} {
+		if found, sure := redact.Leak([]byte(c.text), c.secret); found != c.found || sure != c.sure {
+			t.Errorf("%q: got %v, %v", c.text, found, sure)
+		}
+	}
+}
+
+func TestCredentialsInCommandsAreHidden(t *testing.T) {
+	for _, command := range []string{
+		`psql postgres://app:hunter22@db/shop`, `PGPASSWORD=hunter22 psql`, `curl -u me:hunter22 localhost`, `mysql -uroot -phunter22 shop`,
+		`curl -H 'Authorization: Bearer hunter22' localhost`, `curl -H "X-Api-Key: hunter22"`, `http://localhost:3000/count?m={marker}&api_key=hunter22`,
+	} {
+		var secrets redact.Redactor
+		secrets.Add(redact.InText(command)...)
+		if got, want := secrets.Text(command), strings.Replace(command, "hunter22", redact.Mark, 1); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestCredentialsInATargetAreHidden(t *testing.T) {
+	for target, shown := range map[string]string{
+		"http://tok3nOf10ch@localhost/":           "tok3nOf10ch",
+		"http://tok3nOf10c@localhost/":            base64.StdEncoding.EncodeToString([]byte("tok3nOf10c:")),
+		"http://localhost/?code=ab+cd/efgh==":     "POST /?code=ab+cd/efgh==",
+		"http://localhost/?code=ab%2bcd%2fefgh;x": "ab%2bcd%2fefgh;x",
+	} {
+		var secrets redact.Redactor
+		if secrets.Add(redact.InURL(target)...); !strings.Contains(secrets.Text(shown), redact.Mark) {
+			t.Errorf("of %s, %s is shown", target, shown)
+		}
+	}
+}
