@@ -12,7 +12,6 @@ import (
 	"github.com/webhook-conform/conform/internal/schemefile"
 	"github.com/webhook-conform/conform/reference/receiver"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/reference/store"
 )
 
 func referenceReceiverCommand() *cobra.Command {
@@ -69,7 +68,7 @@ a command, with retries. That happens at least once: use the event's id as an id
 	flags.DurationVar(&config.Tolerance, "tolerance", 0, "how far a signed timestamp may be from the clock (default: the scheme's)")
 	flags.Int64Var(&config.MaxBody, "max-body", 0, "limit on a body, in `bytes` (default 4 MiB; for GitHub 25 MiB)")
 	flags.StringVar(&options.Forward, "forward", "", "POST each event to this `URL`, with an Idempotency-Key")
-	flags.StringVar(&options.Command, "exec", "", "run this `command` for each event, with the body on its standard input")
+	flags.StringVar(&options.Exec, "exec", "", "run this `command` for each event, with the body on its standard input")
 	flags.StringSliceVar(&options.Types, "type", nil, "event `types` to handle, or * (default *; in a sandbox, the scheme's test event)")
 	flags.StringSliceVar(&options.Versions, "event-version", nil, "event format `versions` to handle, where the scheme has them (default 1)")
 	flags.IntVar(&config.Workers, "workers", receiver.DefaultWorkers, "events handled at once")
@@ -102,10 +101,10 @@ func inboxStatusCommand(options *receiverservice.Options) *cobra.Command {
 				return err
 			}
 			defer admin.Close()
-			return admin.Show(cmd.Context(), cmd.OutOrStdout(), store.InboxState(state), limit)
+			return admin.Show(cmd.Context(), cmd.OutOrStdout(), receiver.State(state), limit)
 		},
 	}
-	cmd.Flags().StringVar(&state, "state", string(store.InboxFailed), "events to list: pending, done, ignored or failed")
+	cmd.Flags().StringVar(&state, "state", string(receiver.Failed), "events to list: pending, done, ignored or failed")
 	cmd.Flags().IntVar(&limit, "limit", 50, "how many to list, newest first")
 	return cmd
 }

@@ -66,7 +66,7 @@ Each flag can also be set in the environment: --retry-after-max is CONFORM_SENDE
 	flags.DurationSliceVar(&policy.Schedule, "schedule", nil, "`gaps` between attempts, such as 1m,10m,1h (default: from 5s, tripling up to 8h)")
 	flags.Lookup("schedule").DefValue = ""
 	flags.Float64Var(&policy.Jitter, "jitter", 0.2, "the `share` by which a gap may differ either way")
-	flags.IntVar(&policy.MaxAttempts, "attempts", 0, "attempts before a delivery is dead (default 20, or as many as --schedule has room for)")
+	flags.IntVar(&policy.Attempts, "attempts", 0, "attempts before a delivery is dead (default 20, or as many as --schedule has room for)")
 	flags.DurationVar(&policy.Horizon, "horizon", 0, "how long after the first attempt another may be due (default 72h)")
 	flags.DurationVar(&policy.RetryAfterMax, "retry-after-max", 0, "cap on the wait that an endpoint may ask for (default 1h)")
 	flags.BoolVar(&policy.RetryClientErrors, "retry-client-errors", false, "also retry 4xx answers, except 410, and redirects that were not followed")

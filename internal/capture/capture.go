@@ -17,8 +17,8 @@ import (
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
-// MaxSize is the limit on a capture. GitHub's payloads, the largest, reach 25 MB.
-const MaxSize = 32 << 20
+// maxSize is the limit on a capture. GitHub's payloads, the largest, reach 25 MB.
+const maxSize = 32 << 20
 
 const maxHead = 1 << 20
 

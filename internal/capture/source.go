@@ -70,11 +70,11 @@ func (s Source) readParts() (Capture, error) {
 
 func (s Source) file(path string, read func(string, int64) ([]byte, error)) ([]byte, error) {
 	if path != "-" {
-		return read(path, MaxSize)
+		return read(path, maxSize)
 	}
-	data, err := io.ReadAll(io.LimitReader(s.Stdin, MaxSize+1))
-	if len(data) > MaxSize {
-		return nil, fmt.Errorf("standard input is over the limit of %d MiB", MaxSize>>20)
+	data, err := io.ReadAll(io.LimitReader(s.Stdin, maxSize+1))
+	if len(data) > maxSize {
+		return nil, fmt.Errorf("standard input is over the limit of %d MiB", maxSize>>20)
 	}
 	return data, err
 }

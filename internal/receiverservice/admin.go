@@ -11,7 +11,9 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/inbox"
 	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/reference/receiver"
 	"github.com/webhook-conform/conform/reference/store"
 	"github.com/webhook-conform/conform/reference/store/connect"
 )
@@ -33,7 +35,7 @@ func OpenAdmin(ctx context.Context, location, source string) (*Admin, error) {
 	}
 	a := &Admin{db, []string{source}}
 	if source == "" {
-		if a.sources, err = db.InboxSources(ctx); err != nil {
+		if a.sources, err = inbox.Sources(ctx, db); err != nil {
 			a.Close()
 			return nil, err
 		}
@@ -45,8 +47,8 @@ func OpenAdmin(ctx context.Context, location, source string) (*Admin, error) {
 func (a *Admin) Close() { _ = a.db.Close() }
 
 // Show prints how many events are in each state, and the latest in one of them.
-func (a *Admin) Show(ctx context.Context, w io.Writer, state store.InboxState, limit int) error {
-	states := []store.InboxState{store.InboxPending, store.InboxDone, store.InboxIgnored, store.InboxFailed}
+func (a *Admin) Show(ctx context.Context, w io.Writer, state receiver.State, limit int) error {
+	states := []receiver.State{receiver.Pending, receiver.Done, receiver.Ignored, receiver.Failed}
 	if !slices.Contains(states, state) || limit < 1 {
 		return errors.New("--state must be pending, done, ignored or failed, and --limit at least 1")
 	}
@@ -54,17 +56,17 @@ func (a *Admin) Show(ctx context.Context, w io.Writer, state store.InboxState, l
 		fmt.Fprintln(w, "The inbox is empty.")
 	}
 	for _, source := range a.sources {
-		inbox := a.db.Inbox(source)
+		box := inbox.Of(a.db, source)
 		var counts []string
 		for _, state := range states {
-			count, err := inbox.Count(ctx, state)
+			count, err := box.Count(ctx, state)
 			if err != nil {
 				return err
 			}
 			counts = append(counts, fmt.Sprintf("%d %s", count, state))
 		}
 		fmt.Fprintf(w, "%s: %s\n", plain.Line(source), strings.Join(counts, ", "))
-		rows, err := inbox.List(ctx, state, limit)
+		rows, err := box.List(ctx, state, limit)
 		if err != nil {
 			return err
 		}
@@ -89,7 +91,7 @@ func (a *Admin) Redrive(ctx context.Context, w io.Writer, ids []string) error {
 	defer func() { fmt.Fprintf(w, "%s will be handled again.\n", plain.Count(total, "event")) }()
 	if len(ids) == 0 {
 		for _, source := range a.sources {
-			count, err := a.db.Inbox(source).RedriveFailed(ctx)
+			count, err := inbox.Of(a.db, source).RedriveFailed(ctx)
 			if total += int(count); err != nil {
 				return err
 			}
@@ -99,7 +101,7 @@ func (a *Admin) Redrive(ctx context.Context, w io.Writer, ids []string) error {
 	for _, id := range ids {
 		before := total
 		for _, source := range a.sources {
-			found, err := a.db.Inbox(source).Redrive(ctx, id)
+			found, err := inbox.Of(a.db, source).Redrive(ctx, id)
 			if err != nil {
 				return err
 			}

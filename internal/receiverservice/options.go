@@ -33,8 +33,8 @@ type Options struct {
 	Listen, Path string
 	// Database is a SQLite path or a PostgreSQL URL. A sandbox's default is a temporary file.
 	Database string
-	// Forward is a URL, and Command a shell command, to give each event to.
-	Forward, Command string
+	// Forward is a URL, and Exec a shell command, to give each event to.
+	Forward, Exec string
 	// Types and Versions choose the events to handle. The default type is any; in a sandbox, that of the scheme's
 	// default event.
 	Types, Versions []string
@@ -53,9 +53,9 @@ type Options struct {
 // Secrets are a sandbox's signing secrets. Current and Previous are accepted, and Retired is not.
 type Secrets struct{ Current, Previous, Retired signature.Secret }
 
-// SandboxSecrets returns the secrets of a sandbox that was given none. They are always the same, and so no secret at
+// sandboxSecrets returns the secrets of a sandbox that was given none. They are always the same, and so no secret at
 // all, except that key pairs are made afresh.
-func SandboxSecrets(scheme *signature.Scheme) Secrets {
+func sandboxSecrets(scheme *signature.Scheme) Secrets {
 	known := func(name string) signature.Secret {
 		if scheme.Asymmetric() {
 			private, _ := scheme.GenerateSecret()
@@ -79,7 +79,7 @@ func (o Options) resolved() (Options, error) {
 	switch {
 	case !strings.HasPrefix(o.Path, "/") || strings.ContainsAny(o.Path, "?#"):
 		return o, fmt.Errorf("--path must be a plain path, such as %s", DefaultPath)
-	case o.Forward != "" && o.Command != "":
+	case o.Forward != "" && o.Exec != "":
 		return o, errors.New("give --forward or --exec, not both")
 	case o.Forward != "":
 		forwarder, err := newForwarder(o.Forward)
@@ -87,8 +87,8 @@ func (o Options) resolved() (Options, error) {
 			return o, err
 		}
 		o.call = forwarder.call
-	case o.Command != "":
-		o.call = runCommand(o.Command)
+	case o.Exec != "":
+		o.call = runCommand(o.Exec)
 	}
 	if o.Sandbox {
 		return o.sandboxed()
@@ -117,14 +117,14 @@ func (o Options) sandboxed() (Options, error) {
 		return o, fmt.Errorf("--sandbox has known secrets and open test hooks, so it listens only on loopback, such as %s", DefaultListen)
 	}
 	c := &o.Config
-	o.secrets = SandboxSecrets(c.Scheme)
+	o.secrets = sandboxSecrets(c.Scheme)
 	c.Secret, c.PreviousSecret = cmp.Or(c.Secret, o.secrets.Current), cmp.Or(c.PreviousSecret, o.secrets.Previous)
 	o.secrets.Current, o.secrets.Previous = c.Secret, c.PreviousSecret
 	if c.PreviousUntil.IsZero() {
 		c.PreviousUntil = time.Now().AddDate(0, 1, 0)
 	}
 	c.Lease = cmp.Or(c.Lease, 3*time.Second)
-	c.Retry = receiver.Retry{Attempts: cmp.Or(c.Retry.Attempts, 100), First: 100 * time.Millisecond, Longest: time.Second}
+	c.Retry = receiver.Retry{Attempts: cmp.Or(c.Retry.Attempts, 100), FirstGap: 100 * time.Millisecond, MaxGap: time.Second}
 	if len(o.Types) == 0 {
 		o.Types = []string{c.Scheme.Definition().Event.Type}
 	}

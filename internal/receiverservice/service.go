@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/webhook-conform/conform/harness/events"
+	"github.com/webhook-conform/conform/internal/inbox"
 	"github.com/webhook-conform/conform/reference/receiver"
 	"github.com/webhook-conform/conform/reference/store/connect"
 )
@@ -137,7 +138,7 @@ func (s *Service) Restart(ctx context.Context) error {
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		if _, _, err := primary.Inbox().NextDue(r.Context()); err != nil {
+		if _, _, err := inbox.Of(app.db, s.options.Config.Source).NextDue(r.Context()); err != nil {
 			http.Error(w, "the database is out of reach", http.StatusServiceUnavailable)
 		}
 	})

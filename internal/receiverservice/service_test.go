@@ -20,7 +20,6 @@ import (
 	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/receiver"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/reference/store"
 )
 
 const (
@@ -79,7 +78,7 @@ func TestAnEventThatCannotBeForwardedIsShownAndRedriven(t *testing.T) {
 		g.Expect(err).To(Succeed())
 		defer admin.Close()
 		var out strings.Builder
-		g.Expect(admin.Show(t.Context(), &out, store.InboxFailed, 9)).To(Succeed())
+		g.Expect(admin.Show(t.Context(), &out, receiver.Failed, 9)).To(Succeed())
 		g.Expect(out.String()).To(MatchRegexp(`(?s)0 done, 0 ignored, 1 failed.*evt_1 +invoice.paid .* 1 +the application answered 302`))
 
 		mended.Store(true)
@@ -100,7 +99,7 @@ func TestEventsWaitForACommandWhichGetsTheirTextAsText(t *testing.T) {
 	idle.Close()
 
 	file := filepath.Join(dir, "out")
-	options.Command = `{ printf '%s ' "$CONFORM_EVENT_ID"; cat; } >>` + shell.Quote(file)
+	options.Exec = `{ printf '%s ' "$CONFORM_EVENT_ID"; cat; } >>` + shell.Quote(file)
 	start(t, options)
 	g.Eventually(os.ReadFile, "30s").WithArguments(file).Should(BeEquivalentTo(id + " " + body))
 }

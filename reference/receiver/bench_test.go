@@ -38,7 +38,7 @@ func BenchmarkIntake(b *testing.B) {
 						events += load.events
 					}
 				}
-				a.Expect(a.count(store.InboxPending)()).To(BeEquivalentTo(events))
+				a.Expect(a.count(receiver.Pending)()).To(BeEquivalentTo(events))
 				b.ReportMetric(float64(events)/ours.Seconds(), "events/s")
 				b.ReportMetric(float64(theirs)/float64(ours), "x-bare-insert")
 			})

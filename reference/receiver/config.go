@@ -14,14 +14,14 @@ import (
 
 // The defaults of a [Config].
 const (
-	DefaultMaxBody = 4 << 20
 	DefaultWorkers = 32
 	DefaultTimeout = 30 * time.Second
-	DefaultLease   = 30 * time.Second
 	// DefaultRetention outlasts every built-in scheme's retries, and a month of resending by hand.
 	DefaultRetention = 35 * 24 * time.Hour
-	DefaultAttempts  = 36
+)
 
+const (
+	defaultMaxBody = 4 << 20
 	// githubMaxBody is GitHub's own cap. GitHub does not retry, so a lower limit would lose events.
 	githubMaxBody = 25 << 20
 )
@@ -63,30 +63,30 @@ type Config struct {
 // Retry says how a handler is retried. The defaults, 36 attempts with gaps from 5 s to 1 h, span about a day.
 type Retry struct {
 	Attempts int
-	// The gap starts at First and doubles up to Longest.
-	First, Longest time.Duration
+	// The gap starts at FirstGap and doubles up to MaxGap.
+	FirstGap, MaxGap time.Duration
 }
 
 func (c Config) withDefaults() (Config, error) {
 	if c.Scheme == nil {
 		return c, errors.New("no signature scheme is set")
 	}
-	if min(c.Tolerance, c.Timeout, c.Lease, c.Retention, c.Retry.First, c.Retry.Longest) < 0 || min(c.Workers, c.Retry.Attempts) < 0 || c.MaxBody < 0 {
+	if min(c.Tolerance, c.Timeout, c.Lease, c.Retention, c.Retry.FirstGap, c.Retry.MaxGap) < 0 || min(c.Workers, c.Retry.Attempts) < 0 || c.MaxBody < 0 {
 		return c, errors.New("a limit or duration is negative")
 	}
 	if c.Scheme.Definition().Header == signature.GitHub.Definition().Header {
 		c.MaxBody = cmp.Or(c.MaxBody, githubMaxBody)
 	}
-	c.MaxBody = cmp.Or(c.MaxBody, DefaultMaxBody)
+	c.MaxBody = cmp.Or(c.MaxBody, defaultMaxBody)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Handlers = maps.Clone(c.Handlers)
 	c.Workers = cmp.Or(c.Workers, DefaultWorkers)
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
-	c.Lease = cmp.Or(c.Lease, DefaultLease)
+	c.Lease = cmp.Or(c.Lease, 30*time.Second)
 	c.Retention = cmp.Or(c.Retention, DefaultRetention)
-	c.Retry.Attempts = cmp.Or(c.Retry.Attempts, DefaultAttempts)
-	c.Retry.First = cmp.Or(c.Retry.First, 5*time.Second)
-	c.Retry.Longest = cmp.Or(c.Retry.Longest, max(c.Retry.First, time.Hour))
+	c.Retry.Attempts = cmp.Or(c.Retry.Attempts, 36)
+	c.Retry.FirstGap = cmp.Or(c.Retry.FirstGap, 5*time.Second)
+	c.Retry.MaxGap = cmp.Or(c.Retry.MaxGap, max(c.Retry.FirstGap, time.Hour))
 	if horizon := c.Scheme.Facts().RetryHorizon.Value; c.Retention <= horizon {
 		return c, fmt.Errorf("the retention, %s, must be longer than the %s for which the provider retries", c.Retention, horizon)
 	}

@@ -47,7 +47,7 @@ func newApp(t testing.TB, location string, config receiver.Config) *app {
 	a.scheme = cmp.Or(config.Scheme, signature.Standard)
 	config.Scheme, config.Secret, config.DB, config.Source, config.PublicURL = a.scheme, secret, a.db, "shop", publicURL
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelDebug})))
-	config.Retry.First = time.Millisecond
+	config.Retry.FirstGap = time.Millisecond
 	if config.Handlers == nil {
 		config.Handlers = handling(receiver.Handler{Apply: credit})
 	}
@@ -95,14 +95,14 @@ func invoice(version int) string {
 	return fmt.Sprintf(`{"type":"invoice.paid","data":{"id":"inv_1","version":%d,"card":"private-4242"}}`, version)
 }
 
-func (a *app) count(state store.InboxState) func() (int64, error) {
-	return func() (int64, error) { return a.Inbox().Count(a.t.Context(), state) }
+func (a *app) count(state receiver.State) func() (int64, error) {
+	return func() (int64, error) { return a.Count(a.t.Context(), state) }
 }
 
 // effects waits until the inbox is drained, and returns the ids of the events that had one.
 func (a *app) effects() []string {
 	a.t.Helper()
-	a.Eventually(a.count(store.InboxPending)).Should(BeZero())
+	a.Eventually(a.count(receiver.Pending)).Should(BeZero())
 	rows, err := a.db.Query(`SELECT event FROM effects`)
 	a.Expect(err).To(Succeed())
 	defer rows.Close()

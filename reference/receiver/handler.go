@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/webhook-conform/conform/reference/store"
+	"github.com/webhook-conform/conform/internal/inbox"
 )
 
 // AnyType, as a key of Config.Handlers, takes the events whose type has no handler of its own.
@@ -76,7 +76,7 @@ func isPermanent(err error) bool {
 }
 
 // handlerFor returns the handler of an event, or the reason why it has none.
-func (r *Receiver) handlerFor(row *store.InboxRow) (handler Handler, reason string) {
+func (r *Receiver) handlerFor(row *inbox.Row) (handler Handler, reason string) {
 	handler, ok := r.config.Handlers[row.Type]
 	if !ok {
 		if handler, ok = r.config.Handlers[AnyType]; !ok {
@@ -94,7 +94,7 @@ func (r *Receiver) handlerFor(row *store.InboxRow) (handler Handler, reason stri
 }
 
 // apply runs the database half of a handler.
-func (h Handler) apply(ctx context.Context, tx *sql.Tx, inbox store.Inbox, row *store.InboxRow) error {
+func (h Handler) apply(ctx context.Context, tx *sql.Tx, box inbox.Inbox, row *inbox.Row) error {
 	if h.Apply != nil {
 		if err := h.Apply(ctx, tx, eventOf(row)); err != nil {
 			return err
@@ -105,7 +105,7 @@ func (h Handler) apply(ctx context.Context, tx *sql.Tx, inbox store.Inbox, row *
 	}
 	if row.ObjectID != "" && row.ObjectClock != "" {
 		family, _, _ := strings.Cut(strings.ReplaceAll(row.Type, "/", "."), ".")
-		newest, err := inbox.Advance(ctx, tx, cmp.Or(h.Kind, family), row.InboxEvent)
+		newest, err := box.Advance(ctx, tx, cmp.Or(h.Kind, family), row.Event)
 		if err != nil || !newest {
 			return err
 		}
@@ -113,7 +113,7 @@ func (h Handler) apply(ctx context.Context, tx *sql.Tx, inbox store.Inbox, row *
 	return h.Save(ctx, tx, eventOf(row))
 }
 
-func eventOf(row *store.InboxRow) Event {
+func eventOf(row *inbox.Row) Event {
 	return Event{
 		ID: row.ID, Type: row.Type, Version: row.Version, ObjectID: row.ObjectID,
 		ContentType: row.ContentType, Body: row.Body, ReceivedAt: row.ReceivedAt, Attempt: row.Attempts,

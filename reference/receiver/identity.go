@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/inbox"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/reference/store"
 )
 
 // reader finds the events in a delivery, and what identifies each.
@@ -26,11 +26,11 @@ func newReader(scheme *signature.Scheme) reader {
 	return reader{scheme, definition.Event, facts.Form || definition.IDHeader != "" && !facts.SignsIDHeader}
 }
 
-func (r reader) events(d delivery) []store.InboxEvent {
+func (r reader) events(d delivery) []inbox.Event {
 	items := r.scheme.Items(d.Body)
-	events := make([]store.InboxEvent, len(items))
+	events := make([]inbox.Event, len(items))
 	for i, item := range items {
-		e := store.InboxEvent{
+		e := inbox.Event{
 			ID: r.scheme.EventID(d.Header, item), Type: r.scheme.EventType(d.Header, item),
 			ObjectID: r.scheme.Field(item, r.paths.ObjectIDPath), ContentType: d.Header.Get("Content-Type"), Body: item,
 		}

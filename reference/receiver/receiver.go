@@ -20,6 +20,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/inbox"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/reference/store"
 )
@@ -33,9 +34,9 @@ type Receiver struct {
 	log    *slog.Logger
 	gate   *gate
 	reader reader
-	inbox  store.Inbox
+	inbox  inbox.Inbox
 
-	intake  *batcher[[]store.InboxEvent]
+	intake  *batcher[[]inbox.Event]
 	settler *batcher[settlement]
 	wake    chan struct{}
 
@@ -55,14 +56,14 @@ func New(ctx context.Context, config Config) (*Receiver, error) {
 	}
 	r := &Receiver{
 		config: config, log: config.Logger.With("source", config.Source), reader: newReader(config.Scheme),
-		inbox: config.DB.Inbox(config.Source), wake: make(chan struct{}, 1), success: http.StatusOK,
+		inbox: inbox.Of(config.DB, config.Source), wake: make(chan struct{}, 1), success: http.StatusOK,
 	}
 	if r.gate, err = newGate(config, r.log); err != nil {
 		return nil, err
 	}
 	r.learn(config.Scheme.Facts())
 
-	r.intake = &batcher[[]store.InboxEvent]{lanes: 1, limit: 256, timeout: intakeTimeout, commit: r.add}
+	r.intake = &batcher[[]inbox.Event]{lanes: 1, limit: 256, timeout: intakeTimeout, commit: r.add}
 	// SQLite has one writer, so handlers share its commits. PostgreSQL merges concurrent commits itself; the few
 	// lanes leave connections free for intake.
 	r.settler = &batcher[settlement]{lanes: 1, limit: 32, timeout: config.Timeout, commit: r.settle}
@@ -72,7 +73,7 @@ func New(ctx context.Context, config Config) (*Receiver, error) {
 			r.settler.lanes = max(1, pool/2)
 		}
 	}
-	if err := config.DB.MigrateInbox(ctx); err != nil {
+	if err := inbox.Migrate(ctx, config.DB); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -93,9 +94,6 @@ func (r *Receiver) learn(facts signature.Facts) {
 	// A request stamped ahead of the clock stays valid for two windows.
 	r.replayableForEver = window == 0 || window >= r.config.Retention/2
 }
-
-// Inbox returns the stored events, to list, count and redrive.
-func (r *Receiver) Inbox() store.Inbox { return r.inbox }
 
 // ServeHTTP acknowledges a genuine request once its events are durable, whether they are new or duplicates.
 // The server should have a ReadTimeout.
@@ -124,7 +122,7 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	w.WriteHeader(r.success)
 }
 
-func (r *Receiver) add(ctx context.Context, deliveries [][]store.InboxEvent) error {
+func (r *Receiver) add(ctx context.Context, deliveries [][]inbox.Event) error {
 	defer r.wakeWorker()
 	return r.inbox.Add(ctx, slices.Concat(deliveries...))
 }

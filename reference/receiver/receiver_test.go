@@ -114,7 +114,7 @@ func TestUnknownTypesAndVersionsAreKeptButHaveNoEffect(t *testing.T) {
 		a.Expect(a.post(id, body)).To(Equal(http.StatusOK))
 	}
 	a.Expect(a.effects()).To(ConsistOf("known", "float"))
-	a.Expect(a.count(store.InboxIgnored)()).To(BeEquivalentTo(4))
+	a.Expect(a.count(receiver.Ignored)()).To(BeEquivalentTo(4))
 }
 
 func TestMiddlewarePassesOnOnlyGenuineBodies(t *testing.T) {

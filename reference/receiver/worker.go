@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/webhook-conform/conform/reference/store"
+	"github.com/webhook-conform/conform/internal/inbox"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 func (r *Receiver) Run(ctx context.Context) {
 	calls, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancelCalls()
-	w := &worker{Receiver: r, held: map[*store.InboxRow]struct{}{}}
+	w := &worker{Receiver: r, held: map[*inbox.Row]struct{}{}}
 
 	var chores sync.WaitGroup
 	chores.Go(func() { r.repeat(calls, r.config.Lease/3, w.renew) })
@@ -50,7 +50,7 @@ type worker struct {
 	attempts sync.WaitGroup
 
 	mu   sync.Mutex
-	held map[*store.InboxRow]struct{}
+	held map[*inbox.Row]struct{}
 }
 
 func (w *worker) dispatch(ctx, calls context.Context) {
@@ -124,19 +124,19 @@ func (r *Receiver) wakeWorker() {
 
 // settlement is the end of one attempt, waiting for its commit.
 type settlement struct {
-	row     *store.InboxRow
+	row     *inbox.Row
 	handler Handler
-	state   store.InboxState
+	state   State
 	delay   time.Duration
 	reason  string
 }
 
-func (r *Receiver) attempt(ctx context.Context, row *store.InboxRow) {
-	end := settlement{row: row, state: store.InboxDone}
+func (r *Receiver) attempt(ctx context.Context, row *inbox.Row) {
+	end := settlement{row: row, state: Done}
 	var err error
 	switch end.handler, end.reason = r.handlerFor(row); {
 	case end.reason != "":
-		end.state = store.InboxIgnored
+		end.state = Ignored
 	case row.Attempts > r.config.Retry.Attempts:
 		err = errors.New("the last attempt never ended: its process stopped or lost the database")
 	case end.handler.Call != nil:
@@ -147,10 +147,10 @@ func (r *Receiver) attempt(ctx context.Context, row *store.InboxRow) {
 	if err == nil {
 		err = <-r.settler.submit(context.WithoutCancel(ctx), end)
 	}
-	if err != nil && !errors.Is(err, store.ErrInboxLeaseLost) {
-		end = settlement{row: row, state: store.InboxFailed, reason: storable(err.Error())}
+	if err != nil && !errors.Is(err, inbox.ErrLeaseLost) {
+		end = settlement{row: row, state: Failed, reason: storable(err.Error())}
 		if !isPermanent(err) && row.Attempts < r.config.Retry.Attempts {
-			end.state, end.delay = store.InboxPending, r.config.Retry.delay(row.Attempts)
+			end.state, end.delay = Pending, r.config.Retry.delay(row.Attempts)
 		}
 		err = <-r.settler.submit(context.WithoutCancel(ctx), end)
 	}
@@ -167,11 +167,11 @@ func (r *Receiver) logAttempt(ctx context.Context, end settlement, err error) {
 	switch {
 	case err != nil:
 		log(slog.LevelError, "attempt not recorded", "error", err)
-	case end.state == store.InboxFailed:
+	case end.state == Failed:
 		log(slog.LevelError, "event failed", "error", end.reason)
-	case end.state == store.InboxPending:
+	case end.state == Pending:
 		log(slog.LevelWarn, "event will be retried", "in", end.delay.Round(time.Millisecond), "error", end.reason)
-	case end.state == store.InboxIgnored:
+	case end.state == Ignored:
 		log(slog.LevelWarn, "event ignored", "reason", end.reason)
 	default:
 		log(slog.LevelInfo, "event handled")
@@ -196,22 +196,22 @@ func (r *Receiver) settle(ctx context.Context, batch []settlement) error {
 // delay is the gap after an attempt. It is cut by up to a fifth at random, so that events which failed together
 // do not return together.
 func (p Retry) delay(attempt int) time.Duration {
-	gap := p.Longest
-	if doublings := attempt - 1; p.First <= p.Longest>>doublings {
-		gap = p.First << doublings
+	gap := p.MaxGap
+	if doublings := attempt - 1; p.FirstGap <= p.MaxGap>>doublings {
+		gap = p.FirstGap << doublings
 	}
 	return gap - rand.N(gap/5+1)
 }
 
 func (r *Receiver) prune(ctx context.Context) error {
 	before := time.Now().Add(-r.config.Retention)
-	if err := r.inbox.Prune(ctx, store.InboxIgnored, before); err != nil {
+	if err := r.inbox.Prune(ctx, Ignored, before); err != nil {
 		return err
 	}
 	if r.replayableForEver {
 		return nil
 	}
-	return r.inbox.Prune(ctx, store.InboxDone, before)
+	return r.inbox.Prune(ctx, Done, before)
 }
 
 // repeat does a chore now, and then at intervals until ctx ends.

@@ -15,10 +15,10 @@ import (
 	"github.com/tidwall/gjson"
 	"pgregory.net/rapid"
 
+	"github.com/webhook-conform/conform/internal/inbox"
 	"github.com/webhook-conform/conform/internal/pgtest"
 	"github.com/webhook-conform/conform/reference/receiver"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/reference/store"
 )
 
 func TestFailuresRollBackThenShowAndRedrive(t *testing.T) {
@@ -47,11 +47,11 @@ func TestFailuresRollBackThenShowAndRedrive(t *testing.T) {
 		failed := func(id string, attempts int, reason string) OmegaMatcher {
 			return And(HaveField("ID", id), HaveField("Attempts", attempts), HaveField("LastError", ContainSubstring(reason)))
 		}
-		a.Expect(a.Inbox().List(t.Context(), store.InboxFailed, 9)).To(ConsistOf(
+		a.Expect(a.List(t.Context(), receiver.Failed, 9)).To(ConsistOf(
 			failed("broken", 3, "no luck"), failed("panics", 3, "oops"), failed("hopeless", 1, "never")))
 
 		mended.Store(true)
-		a.Expect(a.Inbox().RedriveFailed(t.Context())).To(BeEquivalentTo(3))
+		a.Expect(a.RedriveFailed(t.Context())).To(BeEquivalentTo(3))
 		a.Expect(a.effects()).To(ConsistOf(all))
 	})
 }
@@ -71,14 +71,14 @@ func TestAStalledCallKeepsItsLeaseAndBlocksNothing(t *testing.T) {
 		a := newApp(t, location, receiver.Config{Lease: 3 * time.Second, Handlers: handling(receiver.Handler{Call: call, Apply: credit})}).work()
 		a.Expect(a.post("slow", invoice(1))).To(Equal(http.StatusOK))
 		a.Eventually(calls.Load).Should(BeEquivalentTo(1))
-		leased, _, err := a.Inbox().NextDue(t.Context())
+		leased, _, err := inbox.Of(a.db, "shop").NextDue(t.Context())
 		a.Expect(err).To(Succeed())
 
 		a.Expect(a.post("slow", invoice(1))).To(Equal(http.StatusOK))
 		a.Expect(a.post("quick", invoice(1))).To(Equal(http.StatusOK))
-		a.Eventually(a.count(store.InboxDone)).Should(BeEquivalentTo(1))
+		a.Eventually(a.count(receiver.Done)).Should(BeEquivalentTo(1))
 		a.Eventually(func() (time.Time, error) {
-			due, _, err := a.Inbox().NextDue(t.Context())
+			due, _, err := inbox.Of(a.db, "shop").NextDue(t.Context())
 			return due, err
 		}).Should(BeTemporally(">", leased))
 		close(release)
@@ -92,10 +92,10 @@ func TestEventsOfADeadWorkerAreTakenOverButNotForEver(t *testing.T) {
 	a := newApp(t, sqlite(t), receiver.Config{Retry: receiver.Retry{Attempts: 2}})
 	for _, id := range []string{"killer", "orphan"} {
 		a.Expect(a.post(id, invoice(1))).To(Equal(http.StatusOK))
-		a.Expect(a.Inbox().Claim(t.Context(), 9, 0)).NotTo(BeEmpty())
+		a.Expect(inbox.Of(a.db, "shop").Claim(t.Context(), 9, 0)).NotTo(BeEmpty())
 	}
 	a.Expect(a.work().effects()).To(ConsistOf("orphan"))
-	a.Expect(a.Inbox().List(t.Context(), store.InboxFailed, 9)).To(ConsistOf(HaveField("LastError", ContainSubstring("never ended"))))
+	a.Expect(a.List(t.Context(), receiver.Failed, 9)).To(ConsistOf(HaveField("LastError", ContainSubstring("never ended"))))
 }
 
 func TestTheHighestVersionWinsInAnyOrder(t *testing.T) {
@@ -136,6 +136,6 @@ func TestOldIDsAreForgottenOnlyWhereAReplayWouldBeStale(t *testing.T) {
 		a.Expect(a.post("old", invoice(1))).To(Equal(http.StatusOK))
 		a.Expect(a.db.Exec(`UPDATE conform_inbox SET state = 'done', due_at = 0`)).Error().To(Succeed())
 		a.Expect(receiver.Prune(a.Receiver, t.Context())).To(Succeed())
-		a.Expect(a.count(store.InboxDone)()).To(BeEquivalentTo(kept), scheme.Name())
+		a.Expect(a.count(receiver.Done)()).To(BeEquivalentTo(kept), scheme.Name())
 	}
 }

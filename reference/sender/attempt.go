@@ -14,9 +14,9 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/reference/sender/guard"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/reference/store"
 )
 
 // AttemptHeader carries an id that is new on each request, unlike the event's.
@@ -49,7 +49,7 @@ const (
 
 // target is a destination made ready for sending. It never changes.
 type target struct {
-	store.Destination
+	outbox.Destination
 	scheme          *signature.Scheme
 	typeHeader      string
 	signer, overlap *signature.Signer
@@ -59,7 +59,7 @@ type target struct {
 	err             error
 }
 
-func (s *Sender) newTarget(d store.Destination) *target {
+func (s *Sender) newTarget(d outbox.Destination) *target {
 	t := &target{Destination: d}
 	address, err := url.Parse(d.FullURL)
 	if err != nil {
@@ -173,7 +173,7 @@ func classOfError(err error) ErrorClass {
 }
 
 // attempt sends a job once, and decides what becomes of it.
-func (s *Sender) attempt(ctx context.Context, t *target, job *store.Job, start time.Time) store.Result {
+func (s *Sender) attempt(ctx context.Context, t *target, job *outbox.Job, start time.Time) outbox.Result {
 	m := message{id: job.EventID, attemptID: newID("att_", start), body: job.Body}
 	if t.typeHeader != "" {
 		m.headers = signature.Headers{{Name: t.typeHeader, Value: job.EventType}}
@@ -187,8 +187,8 @@ func (s *Sender) attempt(ctx context.Context, t *target, job *store.Job, start t
 	return result
 }
 
-func (p Policy) decide(job *store.Job, x exchanged, start, end time.Time, luck float64) store.Result {
-	r := store.Result{Job: job, State: Dead}
+func (p Policy) decide(job *outbox.Job, x exchanged, start, end time.Time, luck float64) outbox.Result {
+	r := outbox.Result{Job: job, State: Dead}
 	switch tries := job.Tries + 1; {
 	case x.class == "":
 		r.State = Delivered
@@ -198,7 +198,7 @@ func (p Policy) decide(job *store.Job, x exchanged, start, end time.Time, luck f
 		r.Reason = ReasonRefused
 	case !p.retries(x.class, x.answer.Status):
 		r.Reason = ReasonRejected
-	case tries >= p.MaxAttempts:
+	case tries >= p.Attempts:
 		r.Reason = ReasonExhausted
 	default:
 		if !job.FirstTryAt.IsZero() {
@@ -214,7 +214,7 @@ func (p Policy) decide(job *store.Job, x exchanged, start, end time.Time, luck f
 	return r
 }
 
-func (s *Sender) logAttempt(ctx context.Context, t *target, r store.Result) {
+func (s *Sender) logAttempt(ctx context.Context, t *target, r outbox.Result) {
 	level, text := slog.LevelDebug, "delivered"
 	switch r.State {
 	case Pending:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/internal/pgtest"
 	"github.com/webhook-conform/conform/reference/sender"
 	"github.com/webhook-conform/conform/reference/store"
@@ -235,15 +236,15 @@ func TestALostLeaseIsRecoveredAndFenced(t *testing.T) {
 	each(t, sender.Config{}, func(t *testing.T, f *fixture) {
 		remote, id := f.endpoint("200", sender.Registration{})
 		event := f.emit(sender.Event{})
-		outbox, seq := f.Outbox(), f.health(id).Seq
+		box, seq := f.Outbox(), f.health(id).Seq
 		expiry := time.Now().Add(300 * time.Millisecond)
-		lost := must(outbox.Claim(t.Context(), []store.Want{{Endpoint: seq, Count: 5}}, time.Now(), expiry))(t)[seq].Jobs
+		lost := must(box.Claim(t.Context(), []outbox.Want{{Endpoint: seq, Count: 5}}, time.Now(), expiry))(t)[seq].Jobs
 		f.run()
 		f.await(event, sender.Delivered)
 		if arrived := remote.Requests()[0].Arrived; arrived.Before(expiry) {
 			t.Errorf("sent %v before the lease ran out", expiry.Sub(arrived))
 		}
-		check(t, outbox.Record(t.Context(), []store.Result{{Job: &lost[0], State: sender.Dead, Attempt: &sender.Attempt{}}}, time.Now()))
+		check(t, box.Record(t.Context(), []outbox.Result{{Job: &lost[0], State: sender.Dead, Attempt: &sender.Attempt{}}}, time.Now()))
 		equal(t, "attempts", f.await(event, sender.Delivered).Attempts, 1)
 		equal(t, "dead", f.health(id).Dead, 0)
 	})
@@ -268,7 +269,7 @@ func TestClaimsLeaveCommitsDurable(t *testing.T) {
 	db := pgtest.Open(t, pgtest.Location(t, store.PostgreSQL))
 	s := must(sender.New(t.Context(), db, sender.Config{}))(t)
 	db.SetMaxOpenConns(1)
-	must(s.Outbox().Claim(t.Context(), []store.Want{{Endpoint: 1, Count: 1}}, time.Now(), time.Now()))(t)
+	must(s.Outbox().Claim(t.Context(), []outbox.Want{{Endpoint: 1, Count: 1}}, time.Now(), time.Now()))(t)
 	var settings string
 	check(t, db.QueryRow(`SELECT current_setting('synchronous_commit') || ' ' || current_setting('enable_seqscan')`).Scan(&settings))
 	equal(t, "settings", settings, "on on")

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/reference/store"
 )
 
@@ -34,7 +35,7 @@ type dispatcher struct {
 	lanes    map[int64]*lane
 	share    int // of the concurrency, for each busy lane
 	stopping bool
-	results  []store.Result
+	results  []outbox.Result
 	// When the oldest result began to wait, and the oldest of those being written. Zero if there is none.
 	waitingSince, writingSince time.Time
 }
@@ -132,7 +133,7 @@ func (d *dispatcher) claimDue(ctx context.Context) {
 			pause(ctx, idle, d.claimSignal)
 			continue
 		}
-		var claims map[int64]store.Claimed
+		var claims map[int64]outbox.Claimed
 		// A claim is not cancelled at shutdown, which could leave rows leased to nobody.
 		ok := d.call(context.WithoutCancel(ctx), "claiming deliveries", func(ctx context.Context) (err error) {
 			claims, err = d.outbox.Claim(ctx, wants, now, now.Add(d.lease))
@@ -146,7 +147,7 @@ func (d *dispatcher) claimDue(ctx context.Context) {
 }
 
 // plan says what to claim now, or else for how long nothing needs claiming unless there is a signal.
-func (d *dispatcher) plan(now time.Time) (wants []store.Want, idle time.Duration) {
+func (d *dispatcher) plan(now time.Time) (wants []outbox.Want, idle time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	idle = d.slack / 2
@@ -184,7 +185,7 @@ func (d *dispatcher) plan(now time.Time) (wants []store.Want, idle time.Duration
 		}
 		// Clearing due before the claim, not after, keeps a wake-up that comes during it.
 		l.due, l.changed = time.Time{}, false
-		wants, total = append(wants, store.Want{Endpoint: l.endpoint, Count: count}), total+count
+		wants, total = append(wants, outbox.Want{Endpoint: l.endpoint, Count: count}), total+count
 	}
 	return wants, idle
 }
@@ -200,14 +201,14 @@ func (d *dispatcher) recordingLags(now time.Time) bool {
 func (d *dispatcher) release(l *lane, claimedBy time.Time) {
 	for len(l.queue) > 0 && !l.queue[0].at.After(claimedBy) {
 		if next := l.pop(); time.Since(next.at) < d.lease {
-			d.finish(l, store.Result{Job: next.job, State: Pending})
+			d.finish(l, outbox.Result{Job: next.job, State: Pending})
 		} else {
 			l.held-- // it may be another process's by now
 		}
 	}
 }
 
-func (d *dispatcher) accept(wants []store.Want, claims map[int64]store.Claimed, at time.Time, ok bool) {
+func (d *dispatcher) accept(wants []outbox.Want, claims map[int64]outbox.Claimed, at time.Time, ok bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, want := range wants {

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/reference/store"
 )
 
 // Limits on an endpoint.
@@ -84,7 +84,7 @@ func (s *Sender) Register(ctx context.Context, r Registration) (Registered, erro
 	}
 	now := time.Now().UTC().Truncate(time.Microsecond)
 	shown, _ := maskURL(address)
-	d := store.Destination{FullURL: r.URL, Secret: string(signing), Endpoint: Endpoint{
+	d := outbox.Destination{FullURL: r.URL, Secret: string(signing), Endpoint: Endpoint{
 		ID: newID("ep_", now), Tenant: r.Tenant, URL: shown, Scheme: scheme.Name(), Types: types, Ordered: r.Ordered,
 		Status: Unverified, CreatedAt: now,
 	}}
@@ -107,8 +107,8 @@ func subscriptions(types []string) ([]string, error) {
 	if len(types) > maxTypes {
 		return nil, invalid("types: the limit is %d", maxTypes)
 	}
-	if len(types) == 0 || slices.Contains(types, store.AnyType) {
-		return []string{store.AnyType}, nil
+	if len(types) == 0 || slices.Contains(types, outbox.AnyType) {
+		return []string{outbox.AnyType}, nil
 	}
 	for _, name := range types {
 		if err := checkType(name); err != nil {
@@ -146,13 +146,13 @@ func secretsFor(scheme *signature.Scheme, given signature.Secret) (signing, veri
 	return given, verifying, nil
 }
 
-func (s *Sender) destination(ctx context.Context, scope Scope, id string) (store.Destination, error) {
-	d, err := store.Destination{}, sql.ErrNoRows
+func (s *Sender) destination(ctx context.Context, scope Scope, id string) (outbox.Destination, error) {
+	d, err := outbox.Destination{}, sql.ErrNoRows
 	if idForm.MatchString(id) {
 		d, err = s.outbox.Destination(ctx, id)
 	}
 	if errors.Is(err, sql.ErrNoRows) || err == nil && !scope.Covers(d.Tenant) {
-		return store.Destination{}, fmt.Errorf("endpoint %w", ErrNotFound)
+		return outbox.Destination{}, fmt.Errorf("endpoint %w", ErrNotFound)
 	}
 	return d, err
 }
@@ -175,7 +175,7 @@ func (s *Sender) Disable(ctx context.Context, scope Scope, id string) error {
 
 // Remove erases an endpoint's URL and secrets, and cancels its pending deliveries.
 func (s *Sender) Remove(ctx context.Context, scope Scope, id string) error {
-	return s.setStatus(ctx, scope, id, store.EndpointRemoved)
+	return s.setStatus(ctx, scope, id, outbox.Removed)
 }
 
 func (s *Sender) setStatus(ctx context.Context, scope Scope, id string, status EndpointStatus) error {
@@ -232,38 +232,4 @@ func (s *Sender) SendTest(ctx context.Context, scope Scope, id string) (Receipt,
 	}
 	return s.Emit(ctx, Event{ID: derivedID("test %d %s", time.Now().Unix(), id), Tenant: d.Tenant, Type: TypeTest, Endpoint: id,
 		Data: fmt.Appendf(nil, `{"id":%q}`, id)})
-}
-
-// challenge proves that whoever runs the URL wants these webhooks.
-func (s *Sender) challenge(ctx context.Context, d store.Destination) error {
-	t, now := s.newTarget(d), time.Now()
-	if t.err != nil {
-		return t.err
-	}
-	token, _ := signature.Versioned.NewChallenge(now)
-	own, hasOwn := t.scheme.NewChallenge(now)
-	request := token
-	switch {
-	case hasOwn && t.scheme.Definition().Handshake == "challenge-header":
-		// That challenge is optional, and leaves the body free. So one request offers both ways to answer.
-		request.Headers = own.Headers
-	case hasOwn:
-		request = own
-	}
-	x := s.exchange(ctx, t, message{id: request.ID, attemptID: newID("att_", now), body: request.Body, headers: request.Headers}, now)
-	if x.answer.Status == 0 {
-		return fmt.Errorf("%w: %s", ErrUnverified, t.excerpt(x, nil))
-	}
-	secret := signature.Secret(d.Secret)
-	err := token.Check(secret, x.answer)
-	if key, _ := t.scheme.Key(secret); err == nil || token.Check(signature.Secret(key), x.answer) == nil {
-		return nil
-	}
-	if hasOwn {
-		err = own.Check(secret, x.answer)
-	}
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnverified, err)
-	}
-	return nil
 }

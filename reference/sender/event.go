@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"database/sql"
-	"encoding/base32"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +16,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/reference/store"
 )
 
@@ -90,11 +88,11 @@ func (s *Sender) Emit(ctx context.Context, event Event) (Receipt, error) {
 	return receipt(row, endpoints, repeat, err)
 }
 
-func receipt(row store.OutboxEvent, endpoints []int64, repeat bool, err error) (Receipt, error) {
+func receipt(row outbox.Event, endpoints []int64, repeat bool, err error) (Receipt, error) {
 	switch {
-	case errors.Is(err, store.ErrEventIDReused):
+	case errors.Is(err, outbox.ErrEventIDReused):
 		return Receipt{}, fmt.Errorf("%w: event %s: %w", ErrConflict, row.ID, err)
-	case errors.Is(err, store.ErrNoAddressee):
+	case errors.Is(err, outbox.ErrNoAddressee):
 		return Receipt{}, fmt.Errorf("%w: %w", ErrNotFound, err)
 	case err != nil:
 		return Receipt{}, fmt.Errorf("storing the event: %w", err)
@@ -146,7 +144,7 @@ func (e Event) check() error {
 }
 
 // serialise makes the bytes that every attempt will send.
-func (e Event) serialise(now time.Time) (store.OutboxEvent, error) {
+func (e Event) serialise(now time.Time) (outbox.Event, error) {
 	// Many JSON encoders write null for a field that is not set.
 	if string(e.Body) == "null" {
 		e.Body = nil
@@ -155,9 +153,9 @@ func (e Event) serialise(now time.Time) (store.OutboxEvent, error) {
 		e.Data = nil
 	}
 	if err := e.check(); err != nil {
-		return store.OutboxEvent{}, err
+		return outbox.Event{}, err
 	}
-	row := store.OutboxEvent{ID: e.ID, Tenant: e.Tenant, Type: e.Type, Version: cmp.Or(e.Version, 1),
+	row := outbox.Event{ID: e.ID, Tenant: e.Tenant, Type: e.Type, Version: cmp.Or(e.Version, 1),
 		Resource: e.Resource, Endpoint: e.Endpoint, CreatedAt: now}
 	if row.ID == "" {
 		row.ID = newID("evt_", now)
@@ -187,20 +185,4 @@ func (e Event) serialise(now time.Time) (store.OutboxEvent, error) {
 		row.Fingerprint = sum[:]
 	}
 	return row, nil
-}
-
-var sortable = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
-
-// newID is a time and 80 random bits. The time keeps an index of ids growing at one end.
-func newID(prefix string, now time.Time) string {
-	var raw [16]byte
-	binary.BigEndian.PutUint64(raw[:], uint64(now.UnixMilli())<<16)
-	_, _ = rand.Read(raw[6:]) // it never fails
-	return string(sortable.AppendEncode(append(make([]byte, 0, 32), prefix...), raw[:]))
-}
-
-// derivedID is an event id that is the same in every process that formats the same text.
-func derivedID(format string, args ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, format, args...))
-	return "evt_" + sortable.EncodeToString(sum[:16])
 }

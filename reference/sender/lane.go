@@ -3,7 +3,7 @@ package sender
 import (
 	"time"
 
-	"github.com/webhook-conform/conform/reference/store"
+	"github.com/webhook-conform/conform/internal/outbox"
 )
 
 const (
@@ -35,7 +35,7 @@ type lane struct {
 }
 
 type leased struct {
-	job *store.Job
+	job *outbox.Job
 	at  time.Time
 }
 
@@ -68,15 +68,15 @@ func (l *lane) room(share int, now time.Time) int {
 }
 
 // sameAs reports whether a target need not be built again.
-func (t *target) sameAs(d store.Destination) bool {
+func (t *target) sameAs(d outbox.Destination) bool {
 	return t != nil && t.Status == d.Status && t.Secret == d.Secret && t.PreviousSecret == d.PreviousSecret && t.PreviousUntil.Equal(d.PreviousUntil)
 }
 
 // unsent is the result of a job that must not be sent now, if it is one.
-func (l *lane) unsent(next leased) (store.Result, bool) {
-	r := store.Result{Job: next.job, State: Pending}
+func (l *lane) unsent(next leased) (outbox.Result, bool) {
+	r := outbox.Result{Job: next.job, State: Pending}
 	switch {
-	case l.target.Status == store.EndpointRemoved:
+	case l.target.Status == outbox.Removed:
 		r.State, r.Reason = Cancelled, ReasonRemoved
 	case l.target.Status != Active, next.at.Before(l.goneUntil):
 		r.State, r.Reason = Dead, ReasonDisabled

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/webhook-conform/conform/reference/store"
+	"github.com/webhook-conform/conform/internal/outbox"
 )
 
 // Metrics returns the sender's Prometheus metrics, to be registered. Counters are this process's;
@@ -53,7 +53,7 @@ func newMetrics(s *Sender) *metrics {
 
 const success = "success"
 
-func (m *metrics) observe(r store.Result) {
+func (m *metrics) observe(r outbox.Result) {
 	if r.Attempt != nil {
 		m.attempts.WithLabelValues(cmp.Or(string(r.Attempt.Error), success)).Inc()
 		m.duration.Observe(r.Attempt.Duration.Seconds())

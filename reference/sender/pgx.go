@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/reference/store"
 )
 
@@ -29,7 +30,7 @@ func withPgx(ctx context.Context, db *store.DB, use func(*pgx.Conn) error) error
 	return err
 }
 
-func pipeline(ctx context.Context, db *store.DB, statements ...store.Statement) error {
+func pipeline(ctx context.Context, db *store.DB, statements ...outbox.Statement) error {
 	var batch pgx.Batch
 	for _, statement := range statements {
 		batch.Queue(statement.SQL, statement.Args...).Query(func(rows pgx.Rows) error {

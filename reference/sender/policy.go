@@ -29,8 +29,8 @@ type Policy struct {
 	// Jitter is the share by which a gap may differ either way: 0.2. See NoJitter.
 	Jitter float64
 
-	// MaxAttempts is one more than Schedule has gaps, or else 20. Past the end of Schedule, its last gap repeats.
-	MaxAttempts int
+	// Attempts is one more than Schedule has gaps, or else 20. Past the end of Schedule, its last gap repeats.
+	Attempts int
 	// Horizon is how long after the first attempt another may be due: 72 h, or long enough for all of Schedule.
 	Horizon time.Duration
 
@@ -49,7 +49,7 @@ func (p Policy) withDefaults() (Policy, error) {
 	switch {
 	case p.Jitter != NoJitter && !(p.Jitter >= 0 && p.Jitter < 1):
 		return p, invalid("policy: jitter is a share from 0 to below 1, not %v", p.Jitter)
-	case p.MaxAttempts < 0:
+	case p.Attempts < 0:
 		return p, invalid("policy: the attempt limit cannot be negative")
 	}
 	p.Schedule = slices.Clone(p.Schedule)
@@ -61,14 +61,14 @@ func (p Policy) withDefaults() (Policy, error) {
 	p.RetryAfterMax = cmp.Or(p.RetryAfterMax, time.Hour)
 	horizon := 72 * time.Hour
 	if len(p.Schedule) > 0 {
-		p.MaxAttempts = cmp.Or(p.MaxAttempts, len(p.Schedule)+1)
+		p.Attempts = cmp.Or(p.Attempts, len(p.Schedule)+1)
 		var sum time.Duration
 		for _, gap := range p.Schedule {
 			sum = min(sum+2*gap+p.Timeout, longestGap)
 		}
 		horizon = max(horizon, sum)
 	}
-	p.MaxAttempts = cmp.Or(p.MaxAttempts, 20)
+	p.Attempts = cmp.Or(p.Attempts, 20)
 	p.Horizon = cmp.Or(p.Horizon, horizon)
 	return p, nil
 }

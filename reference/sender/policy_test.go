@@ -8,8 +8,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/reference/store"
 	"github.com/webhook-conform/conform/vectors"
 )
 
@@ -64,10 +64,10 @@ func TestRetriesEnd(t *testing.T) {
 		reason           string
 	}{
 		"by default, at the horizon": {Policy{}, 503, 17, ReasonHorizon},
-		"at the limit":               {Policy{MaxAttempts: 3}, 503, 3, ReasonExhausted},
+		"at the limit":               {Policy{Attempts: 3}, 503, 3, ReasonExhausted},
 		"after a long schedule":      {Policy{Schedule: []time.Duration{3 * day, 4 * day}}, 503, 3, ReasonExhausted},
 		"on 404":                     {Policy{}, 404, 1, ReasonRejected},
-		"on 404, by policy":          {Policy{MaxAttempts: 3, RetryClientErrors: true}, 404, 3, ReasonExhausted},
+		"on 404, by policy":          {Policy{Attempts: 3, RetryClientErrors: true}, 404, 3, ReasonExhausted},
 		"on 410, whatever policy":    {Policy{RetryClientErrors: true}, 410, 1, ReasonGone},
 	} {
 		policy, err := row.policy.withDefaults()
@@ -75,8 +75,8 @@ func TestRetriesEnd(t *testing.T) {
 			t.Fatal(err)
 		}
 		x := exchanged{answer: signature.Answer{Status: row.status, Header: http.Header{}}, class: classOfStatus(row.status)}
-		job := &store.Job{FirstTryAt: time.Now()}
-		result := store.Result{State: Pending, NextAt: job.FirstTryAt}
+		job := &outbox.Job{FirstTryAt: time.Now()}
+		result := outbox.Result{State: Pending, NextAt: job.FirstTryAt}
 		for ; result.State == Pending; job.Tries++ {
 			result = policy.decide(job, x, result.NextAt, result.NextAt, 0.5)
 		}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/webhook-conform/conform/reference/store"
+	"github.com/webhook-conform/conform/internal/outbox"
 )
 
 const (
@@ -14,7 +14,7 @@ const (
 )
 
 // finish hands a result to the recorder. The caller holds the mutex.
-func (d *dispatcher) finish(l *lane, r store.Result) {
+func (d *dispatcher) finish(l *lane, r outbox.Result) {
 	r.Job.Body = nil
 	if r.Disable {
 		l.goneUntil = time.Now().Add(longestGap)
@@ -56,7 +56,7 @@ func (d *dispatcher) recordResults(ctx context.Context) {
 	}
 }
 
-func (d *dispatcher) recorded(batch []store.Result) {
+func (d *dispatcher) recorded(batch []outbox.Result) {
 	for _, r := range batch {
 		d.metrics.observe(r)
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/reference/sender/guard"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/reference/store"
@@ -70,7 +71,7 @@ type Config struct {
 type Sender struct {
 	config   Config
 	db       *store.DB
-	outbox   *store.Outbox
+	outbox   *outbox.Outbox
 	guard    *guard.Guard
 	schemes  map[string]*signature.Scheme
 	metrics  *metrics
@@ -84,7 +85,7 @@ func New(ctx context.Context, db *store.DB, config Config) (*Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	outbox, err := db.OpenOutbox(ctx, pipeline)
+	box, err := outbox.Open(ctx, db, pipeline)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +94,7 @@ func New(ctx context.Context, db *store.DB, config Config) (*Sender, error) {
 			return nil, err
 		}
 	}
-	s := &Sender{config: config, db: db, outbox: outbox, guard: guard.New(config.Guard), schemes: map[string]*signature.Scheme{}}
+	s := &Sender{config: config, db: db, outbox: box, guard: guard.New(config.Guard), schemes: map[string]*signature.Scheme{}}
 	s.metrics = newMetrics(s)
 	for _, scheme := range append(append(signature.Builtin(), config.Schemes...), config.Scheme) {
 		s.schemes[scheme.Name()] = scheme

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/webhook-conform/conform/reference/store"
+	"github.com/webhook-conform/conform/internal/outbox"
 )
 
 const recoveryInterval = time.Second
@@ -49,7 +49,7 @@ func (d *dispatcher) listen(ctx context.Context) {
 }
 
 func (d *dispatcher) hear(ctx context.Context, conn *pgx.Conn) error {
-	if _, err := conn.Exec(ctx, "LISTEN "+store.OutboxChannel); err != nil {
+	if _, err := conn.Exec(ctx, "LISTEN "+outbox.Channel); err != nil {
 		return err
 	}
 	for {

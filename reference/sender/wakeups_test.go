@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/internal/pgtest"
 	"github.com/webhook-conform/conform/reference/store"
 )
@@ -26,7 +27,7 @@ func TestACommitWakesTheDispatcher(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		endpoint := store.Destination{Endpoint: Endpoint{ID: "ep", Types: []string{"t"}, Status: Active}}
+		endpoint := outbox.Destination{Endpoint: Endpoint{ID: "ep", Types: []string{"t"}, Status: Active}}
 		if err := s.outbox.AddEndpoint(ctx, &endpoint); err != nil {
 			t.Fatal(err)
 		}

@@ -16,7 +16,7 @@ var (
 		Header: "webhook-signature", Format: "v1,{signatures}", Separator: " ",
 		IDHeader: "webhook-id", TimestampHeader: "webhook-timestamp",
 		Deadline: 30 * time.Second, RetryHorizon: 76 * time.Hour,
-		Handshake: "challenge-header", Lenient: []Leniency{LenientHandshake},
+		Handshake: "challenge-header", Lenient: []Leniency{lenientHandshake},
 		Event: envelope(`"timestamp":"{time}",`),
 	})
 	// StandardEd25519 is Standard Webhooks v1a.
@@ -42,7 +42,7 @@ var (
 	Stripe = builtin(nil, Definition{
 		Name: "stripe", Signed: "{timestamp}.{body}", SecretPrefix: "whsec_",
 		Header: "Stripe-Signature", Format: "t={timestamp},v1={signatures}",
-		Lenient: []Leniency{LenientFuture, LenientNumber},
+		Lenient: []Leniency{lenientFuture, lenientNumber},
 		Event: Event{
 			Body: `{"id":"{event_id}","object":"event","api_version":"2026-03-25.dahlia","created":{unix},"livemode":false,` +
 				`"pending_webhooks":1,"request":{"id":null,"idempotency_key":null},"type":"{type}","data":{"object":` +
@@ -65,7 +65,7 @@ var (
 	})
 	Shopify = builtin(nil, Definition{
 		Name: "shopify", Signed: "{body}", Encoding: "base64", Header: "X-Shopify-Hmac-Sha256", IDHeader: "X-Shopify-Webhook-Id",
-		Deadline: 5 * time.Second, RetryHorizon: 4 * time.Hour, Lenient: []Leniency{LenientDeadline},
+		Deadline: 5 * time.Second, RetryHorizon: 4 * time.Hour, Lenient: []Leniency{lenientDeadline},
 		Event: Event{
 			Body: `{"id":{object_number},"admin_graphql_api_id":"gid://shopify/Order/{object_number}","name":"{object_id}",` +
 				`"tags":"{marker}","note":"{text}","currency":"USD","total_price":"10.00","updated_at":"{time}","line_items":[]}`,
@@ -78,7 +78,7 @@ var (
 	Slack = builtin(nil, Definition{
 		Name: "slack", Signed: "v0:{timestamp}:{body}", Header: "X-Slack-Signature", Format: "v0={signature}",
 		TimestampHeader: "X-Slack-Request-Timestamp", Deadline: 3 * time.Second, RetryHorizon: 6 * time.Minute,
-		Handshake: "slack", Lenient: []Leniency{LenientFuture, LenientRetryHorizon},
+		Handshake: "slack", Lenient: []Leniency{lenientFuture, lenientRetryHorizon},
 		Event: Event{
 			Body: `{"type":"event_callback","token":"conform","team_id":"T1","api_app_id":"A1","event_id":"{event_id}",` +
 				`"event_time":{unix},"event":{"type":"{type}","client_msg_id":"{object_id}","user":"U1","channel":"C{marker}",` +
@@ -89,7 +89,7 @@ var (
 	})
 	Twilio = builtin(nil, Definition{
 		Name: "twilio", Signed: "{url}{params}", Algorithm: "hmac-sha1", Encoding: "base64", Header: "X-Twilio-Signature",
-		SuccessStatus: []int{200}, Lenient: []Leniency{LenientID, LenientStatus},
+		SuccessStatus: []int{200}, Lenient: []Leniency{lenientID, lenientStatus},
 		Event: Event{
 			Body: "AccountSid=AC{marker}&ApiVersion=2010-04-01&Body={text}&From=%2B15005550006&MessageSid={event_id}" +
 				"&MessageStatus={type}&MessagingServiceSid={object_id}&To=%2B15005550001",
@@ -101,7 +101,7 @@ var (
 		Name: "paddle", Signed: "{timestamp}:{body}", SecretPrefix: "pdl_ntfset_",
 		Header: "Paddle-Signature", Format: "ts={timestamp};h1={signatures}",
 		Tolerance: 5 * time.Second, Deadline: 5 * time.Second, SuccessStatus: []int{200},
-		Lenient: []Leniency{LenientPast, LenientFuture, LenientNumber, LenientSeveral},
+		Lenient: []Leniency{lenientPast, lenientFuture, lenientNumber, lenientSeveral},
 		Event: Event{
 			Body: `{"event_id":"{event_id}","event_type":"{type}","occurred_at":"{time}","notification_id":"ntf_{event_uuid}",` +
 				`"data":{"id":"{object_id}","name":"{text}","email":"{marker}@example.com","locale":"en","status":"active",` +
@@ -123,7 +123,7 @@ var (
 	SendGrid = builtin(nil, Definition{
 		Name: "sendgrid", Signed: "{timestamp}{body}", Algorithm: "ecdsa-p256", Encoding: "base64", Key: "base64",
 		Header: "X-Twilio-Email-Event-Webhook-Signature", TimestampHeader: "X-Twilio-Email-Event-Webhook-Timestamp",
-		RetryHorizon: day, Lenient: []Leniency{LenientWindow},
+		RetryHorizon: day, Lenient: []Leniency{lenientWindow},
 		Event: Event{
 			Body: `[{"email":"{marker}@example.com","event":"{type}","sg_event_id":"{event_id}","sg_message_id":"{object_id}",` +
 				`"category":["{text}"],"timestamp":{unix}}]` + "\r\n",
@@ -136,7 +136,7 @@ var (
 		Name: "discord", Signed: "{timestamp}{body}", Algorithm: "ed25519", Key: "hex",
 		Header: "X-Signature-Ed25519", TimestampHeader: "X-Signature-Timestamp",
 		Deadline: 3 * time.Second, RetryHorizon: 10 * time.Minute, SuccessStatus: []int{204},
-		Handshake: "discord", Lenient: []Leniency{LenientWindow, LenientID},
+		Handshake: "discord", Lenient: []Leniency{lenientWindow, lenientID},
 		Event: Event{
 			Body: `{"version":1,"application_id":"1","type":1,"event":{"type":"{type}","timestamp":"{time}",` +
 				`"data":{"user":{"id":"{object_number}","username":"{object_id}","avatar":"{marker}","global_name":"{text}"}}}}`,
@@ -147,7 +147,7 @@ var (
 	Zoom = builtin(nil, Definition{
 		Name: "zoom", Signed: "v0:{timestamp}:{body}", Header: "x-zm-signature", Format: "v0={signature}",
 		TimestampHeader: "x-zm-request-timestamp", Deadline: 3 * time.Second, RetryHorizon: 85 * time.Minute,
-		SuccessStatus: []int{200, 204}, Handshake: "zoom", Lenient: []Leniency{LenientWindow, LenientRawBytes, LenientID},
+		SuccessStatus: []int{200, 204}, Handshake: "zoom", Lenient: []Leniency{lenientWindow, lenientRawBytes, lenientID},
 		Event: Event{
 			Body: `{"event":"{type}","event_ts":{unix_ms},"payload":{"account_id":"A1",` +
 				`"object":{"id":"{object_id}","host_id":"{marker}","topic":"{text}","start_time":"{time}"}}}`,
@@ -159,7 +159,7 @@ var (
 	// Spatie is the scheme of spatie/laravel-webhook-server, which leaves the body, and so the id, to the application.
 	Spatie = builtin(nil, Definition{
 		Name: "spatie", Signed: "{body}", Header: "Signature",
-		Deadline: 3 * time.Second, RetryHorizon: 110 * time.Second, Lenient: []Leniency{LenientID},
+		Deadline: 3 * time.Second, RetryHorizon: 110 * time.Second, Lenient: []Leniency{lenientID},
 	})
 )
 

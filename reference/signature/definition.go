@@ -48,7 +48,8 @@ type Definition struct {
 	SuccessStatus []int `yaml:"success_status,omitempty,flow"`
 	// Handshake is token, challenge-header, slack, zoom, discord or ping.
 	Handshake string `yaml:"handshake,omitempty"`
-	// Lenient lists what some official SDK does not do, or what is not confirmed, so that no receiver fails on it.
+	// Lenient lists what some official SDK does not do, or what is not confirmed, so that no receiver fails on it:
+	// past, future, window, number, several, raw-bytes, id, deadline, status, retry-horizon or handshake.
 	Lenient []Leniency `yaml:"lenient,omitempty,flow"`
 
 	Event Event `yaml:"event,omitempty"`
@@ -59,22 +60,22 @@ type Leniency string
 
 // The values of [Definition.Lenient].
 const (
-	LenientPast         Leniency = "past"          // an old timestamp may be accepted
-	LenientFuture       Leniency = "future"        // a future timestamp may be accepted
-	LenientWindow       Leniency = "window"        // there is no window at all: verifiers here apply none by default
-	LenientNumber       Leniency = "number"        // a signed timestamp that is no number may be accepted
-	LenientSeveral      Leniency = "several"       // one good signature among several may be refused
-	LenientRawBytes     Leniency = "raw-bytes"     // only compact, canonical JSON verifies
-	LenientID           Leniency = "id"            // the provider promises no event id
-	LenientDeadline     Leniency = "deadline"      // the figure is not confirmed
-	LenientStatus       Leniency = "status"        // the success status is not confirmed
-	LenientRetryHorizon Leniency = "retry-horizon" // the figure is not confirmed
-	LenientHandshake    Leniency = "handshake"     // the handshake is optional
+	lenientPast         Leniency = "past"          // an old timestamp may be accepted
+	lenientFuture       Leniency = "future"        // a future timestamp may be accepted
+	lenientWindow       Leniency = "window"        // there is no window at all: verifiers here apply none by default
+	lenientNumber       Leniency = "number"        // a signed timestamp that is no number may be accepted
+	lenientSeveral      Leniency = "several"       // one good signature among several may be refused
+	lenientRawBytes     Leniency = "raw-bytes"     // only compact, canonical JSON verifies
+	lenientID           Leniency = "id"            // the provider promises no event id
+	lenientDeadline     Leniency = "deadline"      // the figure is not confirmed
+	lenientStatus       Leniency = "status"        // the success status is not confirmed
+	lenientRetryHorizon Leniency = "retry-horizon" // the figure is not confirmed
+	lenientHandshake    Leniency = "handshake"     // the handshake is optional
 )
 
 func leniencies() []Leniency {
-	return []Leniency{LenientPast, LenientFuture, LenientWindow, LenientNumber, LenientSeveral, LenientRawBytes,
-		LenientID, LenientDeadline, LenientStatus, LenientRetryHorizon, LenientHandshake}
+	return []Leniency{lenientPast, lenientFuture, lenientWindow, lenientNumber, lenientSeveral, lenientRawBytes,
+		lenientID, lenientDeadline, lenientStatus, lenientRetryHorizon, lenientHandshake}
 }
 
 // Event says where a provider's events keep their parts, and gives a default event.
@@ -132,11 +133,11 @@ func (d Definition) resolved(base *Scheme) Definition {
 	if base != nil {
 		defaults = base.def
 	}
-	unstated := map[Leniency]bool{LenientDeadline: d.Deadline == 0, LenientRetryHorizon: d.RetryHorizon == 0}
+	unstated := map[Leniency]bool{lenientDeadline: d.Deadline == 0, lenientRetryHorizon: d.RetryHorizon == 0}
 	if d.Lenient == nil && base != nil {
 		// A figure that the user states is confirmed, whatever is known of the base's.
-		stated := map[Leniency]bool{LenientDeadline: d.Deadline != 0, LenientRetryHorizon: d.RetryHorizon != 0,
-			LenientStatus: d.SuccessStatus != nil, LenientWindow: d.Tolerance != 0, LenientPast: d.Tolerance != 0}
+		stated := map[Leniency]bool{lenientDeadline: d.Deadline != 0, lenientRetryHorizon: d.RetryHorizon != 0,
+			lenientStatus: d.SuccessStatus != nil, lenientWindow: d.Tolerance != 0, lenientPast: d.Tolerance != 0}
 		d.Lenient = slices.DeleteFunc(append([]Leniency{}, base.def.Lenient...), func(l Leniency) bool { return stated[l] })
 	}
 	inherit(reflect.ValueOf(&d).Elem(), reflect.ValueOf(defaults))

@@ -194,9 +194,6 @@ func (s *Scheme) keys(secrets []Secret, derive func(Secret) ([]byte, error)) ([]
 	return keys, nil
 }
 
-// Scheme returns the signer's scheme.
-func (g *Signer) Scheme() *Scheme { return g.scheme }
-
 // Sign returns the headers for one attempt. Sign each attempt afresh.
 func (g *Signer) Sign(m Message) (Signed, error) {
 	s := g.scheme

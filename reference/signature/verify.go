@@ -97,9 +97,6 @@ func (v *Verifier) WithTolerance(d time.Duration) *Verifier {
 	return &changed
 }
 
-// Scheme returns the verifier's scheme.
-func (v *Verifier) Scheme() *Scheme { return v.scheme }
-
 // Verify checks a request's signature, in constant time, and then its age. So [ErrTooOld] and [ErrTooNew] mean that
 // the signature itself is genuine, and they alone come with a filled-in result.
 func (v *Verifier) Verify(r Request, now time.Time) (Verified, error) {

@@ -1,5 +1,5 @@
-// Package store holds the SQL and the migrations of the reference receiver (the inbox) and the reference sender
-// (the outbox), for SQLite and PostgreSQL.
+// Package store wraps the database in which the reference receiver keeps its inbox and the reference sender its
+// outbox: SQLite or PostgreSQL.
 //
 // It works on the application's own connection pool and imports no driver, so an event and the application's data
 // can change in one transaction. Package connect opens a pool with suitable settings.
@@ -59,12 +59,4 @@ func (db *DB) Write(ctx context.Context, work func(*sql.Tx) error) error {
 		return fmt.Errorf("committing: %w", err)
 	}
 	return nil
-}
-
-// skipLocked ends a SELECT whose rows no other transaction may take. SQLite's single writer needs no such clause.
-func (db *DB) skipLocked() string {
-	if db.Dialect == PostgreSQL {
-		return " FOR UPDATE SKIP LOCKED"
-	}
-	return ""
 }

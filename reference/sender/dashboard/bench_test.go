@@ -48,7 +48,7 @@ func BenchmarkPages(b *testing.B) {
 				{"dead", "deliveries?state=dead", "Older", operators},
 				{"tenant", "deliveries", "Older", tenants},
 				{"endpoint-old", "deliveries?before=9000&endpoint=ID", "Older", tenants},
-				{"event", "deliveries?event=evt_9", "invoice.paid", tenants},
+				{"event_id", "deliveries?event_id=evt_9", "invoice.paid", tenants},
 				{"delivery", "delivery?id=100", "invoice.paid", tenants},
 			} {
 				b.Run(page.name, func(b *testing.B) {

@@ -39,7 +39,7 @@ func TestInABrowser(t *testing.T) {
 		t.Errorf("dead, delivered and failure rate are %s", got)
 	}
 	page.WaitText("tbody tr:first-child", "9 of 9")
-	page.Go(f.url + "deliveries?event=" + url.QueryEscape(hostile))
+	page.Go(f.url + "deliveries?event_id=" + url.QueryEscape(hostile))
 	review("nothing-found")
 
 	// Another port of the same host gets the cookie sent, and must still be refused.

@@ -26,7 +26,7 @@ func onSQLite(t *testing.T) *fixture {
 // pagesOf are the pages on which a delivery shows.
 func pagesOf(d sender.Delivery) []string {
 	return []string{"", "?search=" + d.Tenant, "deliveries", "deliveries?state=dead", "deliveries?endpoint=" + d.EndpointID,
-		"deliveries?event=" + d.EventID, fmt.Sprint("delivery?id=", d.ID), fmt.Sprint("payload?id=", d.ID)}
+		"deliveries?event_id=" + d.EventID, fmt.Sprint("delivery?id=", d.ID), fmt.Sprint("payload?id=", d.ID)}
 }
 
 func shows(page string, d sender.Delivery) bool {
@@ -207,7 +207,7 @@ func TestBadInputAndAwkwardPayloads(t *testing.T) {
 	}
 	for path, want := range map[string]int{
 		"delivery": 404, "delivery?id=2": 404, "delivery?id=-1": 400, "delivery?id=99999999999999999999": 400, "?skip=9223372036854775807": 200,
-		"deliveries?state=lost": 400, "deliveries?event=%00": 400, "deliveries?endpoint=%27%20OR%201=1": 404, "deliveries?redriven=x": 200,
+		"deliveries?state=lost": 400, "deliveries?event_id=%00": 400, "deliveries?endpoint=%27%20OR%201=1": 404, "deliveries?redriven=x": 200,
 	} {
 		if status, _ := v.get(path); status != want {
 			t.Errorf("%s gave %d, want %d", path, status, want)

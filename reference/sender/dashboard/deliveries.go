@@ -50,7 +50,7 @@ func (deliveriesPage) States() []sender.State {
 // Link is the address of this list in a state, from an id downwards.
 func (p deliveriesPage) Link(state sender.State, before int64) string {
 	query := url.Values{}
-	for name, value := range map[string]string{"endpoint": p.Filter.EndpointID, "event": p.Filter.EventID, "state": string(state)} {
+	for name, value := range map[string]string{"endpoint": p.Filter.EndpointID, "event_id": p.Filter.EventID, "state": string(state)} {
 		if value != "" {
 			query.Set(name, value)
 		}
@@ -72,7 +72,7 @@ func (d *dashboard) deliveries(v visit) error {
 		return err
 	}
 	page := deliveriesPage{frame: d.frame(v, "Deliveries"), Redriven: redriven(v.r), Filter: sender.DeliveryFilter{
-		EndpointID: v.r.FormValue("endpoint"), EventID: strings.TrimSpace(v.r.FormValue("event")),
+		EndpointID: v.r.FormValue("endpoint"), EventID: strings.TrimSpace(v.r.FormValue("event_id")),
 		State: sender.State(v.r.FormValue("state")), Before: before, Limit: pageSize + 1,
 	}}
 	if page.Filter.EndpointID != "" {

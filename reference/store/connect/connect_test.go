@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/webhook-conform/conform/internal/inbox"
 	"github.com/webhook-conform/conform/internal/pgtest"
 	"github.com/webhook-conform/conform/reference/store/connect"
 )
@@ -20,7 +21,7 @@ func TestSQLiteIsDurableAndPrivateUnderAnyName(t *testing.T) {
 			t.Errorf("%s is %q (%v), want %q", pragma, got, err, want)
 		}
 	}
-	if err := db.MigrateInbox(t.Context()); err != nil {
+	if err := inbox.Migrate(t.Context(), db); err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range []string{path, path + "-wal"} {

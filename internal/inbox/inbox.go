@@ -1,31 +1,36 @@
-package store
+// Package inbox holds the SQL and the migrations of the reference receiver.
+package inbox
 
 import (
 	"bytes"
 	"context"
 	"crypto/sha256"
 	"database/sql"
+	"embed"
 	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/webhook-conform/conform/internal/tables"
+	"github.com/webhook-conform/conform/reference/store"
 )
 
-// InboxState says where a received event stands.
-type InboxState string
+// State says where a received event stands.
+type State string
 
 // The states of a received event.
 const (
-	InboxPending InboxState = "pending" // waiting, running, or to be retried
-	InboxDone    InboxState = "done"    // handled; its body is no longer kept
-	InboxIgnored InboxState = "ignored" // no handler takes its type or version
-	InboxFailed  InboxState = "failed"  // out of attempts; kept until it is redriven
+	Pending State = "pending" // waiting, running, or to be retried
+	Done    State = "done"    // handled; its body is no longer kept
+	Ignored State = "ignored" // no handler takes its type or version
+	Failed  State = "failed"  // out of attempts; kept until it is redriven
 )
 
-// InboxEvent is one received event.
-type InboxEvent struct {
+// Event is one received event.
+type Event struct {
 	ID, Type, Version string
 	ObjectID          string
 	// ObjectVersion orders the events about an object that have the same ObjectClock, such as "version" or "time".
@@ -39,10 +44,10 @@ type InboxEvent struct {
 	Fingerprint string
 }
 
-// InboxRow is a stored event and its progress.
-type InboxRow struct {
-	InboxEvent
-	State      InboxState
+// Row is a stored event and its progress.
+type Row struct {
+	Event
+	State      State
 	Attempts   int
 	LastError  string
 	ReceivedAt time.Time
@@ -52,18 +57,23 @@ type InboxRow struct {
 
 // Inbox holds the events of one source. Sources share tables, and nothing else.
 type Inbox struct {
-	db     *DB
+	db     *store.DB
 	source string
 }
 
-// MigrateInbox creates or upgrades the receiver's tables. Several processes may call it at once.
-func (db *DB) MigrateInbox(ctx context.Context) error { return db.migrate(ctx, "inbox") }
+//go:embed migrations
+var migrations embed.FS
 
-// Inbox returns the inbox of a source, such as "stripe".
-func (db *DB) Inbox(source string) Inbox { return Inbox{db, source} }
+// Migrate creates or upgrades the receiver's tables. Several processes may call it at once.
+func Migrate(ctx context.Context, db *store.DB) error {
+	return tables.Migrate(ctx, db, "inbox", migrations)
+}
 
-// InboxSources returns the sources that have events.
-func (db *DB) InboxSources(ctx context.Context) ([]string, error) {
+// Of returns the inbox of a source, such as "stripe".
+func Of(db *store.DB, source string) Inbox { return Inbox{db, source} }
+
+// Sources returns the sources that have events.
+func Sources(ctx context.Context, db *store.DB) ([]string, error) {
 	rows, err := db.QueryContext(ctx, `SELECT DISTINCT source FROM conform_inbox ORDER BY source`)
 	if err != nil {
 		return nil, fmt.Errorf("listing the inbox's sources: %w", err)
@@ -90,12 +100,12 @@ func (in Inbox) key(parts ...string) []byte {
 	return sum[:]
 }
 
-// inboxInsertRows bounds a PostgreSQL insert, and so the number of statements that a driver has to cache.
-const inboxInsertRows = 64
+// insertRows bounds a PostgreSQL insert, and so the number of statements that a driver has to cache.
+const insertRows = 64
 
 // Add stores the events that are not stored already. When it returns nil, every one of them is durable.
 // After an error some may be stored; adding them again is harmless.
-func (in Inbox) Add(ctx context.Context, events []InboxEvent) error {
+func (in Inbox) Add(ctx context.Context, events []Event) error {
 	now := time.Now().UnixMilli()
 	rows := make([][]any, len(events))
 	for i, e := range events {
@@ -108,10 +118,10 @@ func (in Inbox) Add(ctx context.Context, events []InboxEvent) error {
 			body = []byte{} // nil would be NULL
 		}
 		rows[i] = []any{in.key(e.ID), replayKey, in.source, []byte(e.ID), []byte(e.Type), []byte(e.Version),
-			[]byte(e.ObjectID), e.ObjectVersion, e.ObjectClock, []byte(e.ContentType), body, string(InboxPending), now, now}
+			[]byte(e.ObjectID), e.ObjectVersion, e.ObjectClock, []byte(e.ContentType), body, string(Pending), now, now}
 	}
 	insert := in.insertInTransaction
-	if in.db.Dialect == PostgreSQL {
+	if in.db.Dialect == store.PostgreSQL {
 		insert = in.insertInStatements
 	}
 	if err := insert(ctx, rows); err != nil {
@@ -123,7 +133,7 @@ func (in Inbox) Add(ctx context.Context, events []InboxEvent) error {
 // insertInTransaction suits SQLite, where a commit is dear and a statement is cheap.
 func (in Inbox) insertInTransaction(ctx context.Context, rows [][]any) error {
 	return in.db.Write(ctx, func(tx *sql.Tx) error {
-		statement, err := tx.PrepareContext(ctx, inboxInsert(1))
+		statement, err := tx.PrepareContext(ctx, insertSQL(1))
 		if err != nil {
 			return err
 		}
@@ -142,26 +152,26 @@ func (in Inbox) insertInTransaction(ctx context.Context, rows [][]any) error {
 func (in Inbox) insertInStatements(ctx context.Context, rows [][]any) error {
 	// Replicas that insert the same events take their locks in the same order.
 	slices.SortStableFunc(rows, func(a, b []any) int { return bytes.Compare(a[0].([]byte), b[0].([]byte)) })
-	for chunk := range slices.Chunk(rows, inboxInsertRows) {
-		if _, err := in.db.ExecContext(ctx, inboxInsert(len(chunk)), slices.Concat(chunk...)...); err != nil {
+	for chunk := range slices.Chunk(rows, insertRows) {
+		if _, err := in.db.ExecContext(ctx, insertSQL(len(chunk)), slices.Concat(chunk...)...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func inboxInsert(rows int) string {
+func insertSQL(rows int) string {
 	const columns = 14
 	tuples := make([]string, rows)
 	for i := range tuples {
-		tuples[i] = "(" + inboxPlaceholders(i*columns+1, columns) + ")"
+		tuples[i] = "(" + placeholders(i*columns+1, columns) + ")"
 	}
 	return `INSERT INTO conform_inbox (event_key, replay_key, source, event_id, event_type, event_version,
 		object_id, object_version, object_clock, content_type, body, state, received_at, due_at)
 		VALUES ` + strings.Join(tuples, ",") + ` ON CONFLICT DO NOTHING`
 }
 
-func inboxPlaceholders(first, count int) string {
+func placeholders(first, count int) string {
 	var list []byte
 	for i := range count {
 		list = strconv.AppendInt(append(list, ",$"...), int64(first+i), 10)
@@ -169,18 +179,18 @@ func inboxPlaceholders(first, count int) string {
 	return string(list[1:])
 }
 
-const inboxColumns = `seq, lease, event_id, event_type, event_version, object_id, object_version, object_clock, content_type,
+const rowColumns = `seq, lease, event_id, event_type, event_version, object_id, object_version, object_clock, content_type,
 	state, attempts, last_error, received_at`
 
-// scanInbox reads inboxColumns and then a body.
-func scanInbox(rows *sql.Rows, err error) ([]InboxRow, error) {
+// scanRows reads rowColumns and then a body.
+func scanRows(rows *sql.Rows, err error) ([]Row, error) {
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var found []InboxRow
+	var found []Row
 	for rows.Next() {
-		var r InboxRow
+		var r Row
 		var received int64
 		if err := rows.Scan(&r.seq, &r.lease, &r.ID, &r.Type, &r.Version, &r.ObjectID, &r.ObjectVersion, &r.ObjectClock,
 			&r.ContentType, &r.State, &r.Attempts, &r.LastError, &received, &r.Body); err != nil {
@@ -193,8 +203,8 @@ func scanInbox(rows *sql.Rows, err error) ([]InboxRow, error) {
 }
 
 // List returns the latest events in a state, newest first, without their bodies.
-func (in Inbox) List(ctx context.Context, state InboxState, limit int) ([]InboxRow, error) {
-	found, err := scanInbox(in.db.QueryContext(ctx, `SELECT `+inboxColumns+`, NULL FROM conform_inbox
+func (in Inbox) List(ctx context.Context, state State, limit int) ([]Row, error) {
+	found, err := scanRows(in.db.QueryContext(ctx, `SELECT `+rowColumns+`, NULL FROM conform_inbox
 		WHERE source = $1 AND state = $2 ORDER BY due_at DESC, seq DESC LIMIT $3`, in.source, string(state), limit))
 	if err != nil {
 		return nil, fmt.Errorf("listing %s events: %w", state, err)
@@ -203,7 +213,7 @@ func (in Inbox) List(ctx context.Context, state InboxState, limit int) ([]InboxR
 }
 
 // Count returns the number of events in a state.
-func (in Inbox) Count(ctx context.Context, state InboxState) (int64, error) {
+func (in Inbox) Count(ctx context.Context, state State) (int64, error) {
 	var count int64
 	err := in.db.QueryRowContext(ctx, `SELECT count(*) FROM conform_inbox WHERE source = $1 AND state = $2`,
 		in.source, string(state)).Scan(&count)
@@ -213,26 +223,26 @@ func (in Inbox) Count(ctx context.Context, state InboxState) (int64, error) {
 	return count, nil
 }
 
-const inboxRedrive = `UPDATE conform_inbox SET state = 'pending', attempts = 0, due_at = $1 WHERE `
+const redriveWhere = `UPDATE conform_inbox SET state = 'pending', attempts = 0, due_at = $1 WHERE `
 
 // Redrive gives a failed or ignored event a fresh set of attempts. It reports whether there was such an event.
 func (in Inbox) Redrive(ctx context.Context, id string) (bool, error) {
-	changed, err := in.change(ctx, "redriving an event", inboxRedrive+`event_key = $2 AND state IN ('failed', 'ignored')`,
+	changed, err := in.change(ctx, "redriving an event", redriveWhere+`event_key = $2 AND state IN ('failed', 'ignored')`,
 		time.Now().UnixMilli(), in.key(id))
 	return changed > 0, err
 }
 
 // RedriveFailed redrives every failed event, and returns their number.
 func (in Inbox) RedriveFailed(ctx context.Context) (int64, error) {
-	return in.change(ctx, "redriving failed events", inboxRedrive+`source = $2 AND state = 'failed'`, time.Now().UnixMilli(), in.source)
+	return in.change(ctx, "redriving failed events", redriveWhere+`source = $2 AND state = 'failed'`, time.Now().UnixMilli(), in.source)
 }
 
 // Prune forgets the events that reached a state before a time. It works in short transactions, so intake goes on.
-func (in Inbox) Prune(ctx context.Context, state InboxState, before time.Time) error {
+func (in Inbox) Prune(ctx context.Context, state State, before time.Time) error {
 	const step = 1000
 	for {
-		deleted, err := in.change(ctx, "pruning the inbox", `DELETE FROM conform_inbox WHERE state = $2 AND `+
-			in.among(`SELECT seq FROM conform_inbox WHERE source = $1 AND state = $2 AND due_at < $3 LIMIT $4`),
+		deleted, err := in.change(ctx, "pruning the inbox", `DELETE FROM conform_inbox WHERE state = $2 AND seq `+
+			tables.Among(in.db, `SELECT seq FROM conform_inbox WHERE source = $1 AND state = $2 AND due_at < $3 LIMIT $4`),
 			in.source, string(state), before.UnixMilli(), step)
 		if err != nil || deleted < step {
 			return err
@@ -240,18 +250,10 @@ func (in Inbox) Prune(ctx context.Context, state InboxState, before time.Time) e
 	}
 }
 
-// among picks the rows that a query names. Given IN, PostgreSQL may run the query twice or scan the table to join it.
-func (in Inbox) among(query string) string {
-	if in.db.Dialect == PostgreSQL {
-		return "seq = ANY (ARRAY (" + query + "))"
-	}
-	return "seq IN (" + query + ")"
-}
-
 // change commits one statement, and returns the number of rows that it changed.
 func (in Inbox) change(ctx context.Context, doing, statement string, args ...any) (changed int64, err error) {
 	err = in.db.Write(ctx, func(tx *sql.Tx) error {
-		changed, err = inboxChanged(tx.ExecContext(ctx, statement, args...))
+		changed, err = rowsChanged(tx.ExecContext(ctx, statement, args...))
 		return err
 	})
 	if err != nil {
@@ -260,7 +262,7 @@ func (in Inbox) change(ctx context.Context, doing, statement string, args ...any
 	return changed, nil
 }
 
-func inboxChanged(result sql.Result, err error) (int64, error) {
+func rowsChanged(result sql.Result, err error) (int64, error) {
 	if err != nil {
 		return 0, err
 	}

@@ -1,4 +1,4 @@
-package store
+package outbox
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"slices"
 	"time"
+
+	"github.com/webhook-conform/conform/reference/store"
 )
 
 // parked is the next_at of a delivery that waits for an earlier one of its resource. It is beyond every real time,
@@ -107,7 +109,7 @@ func (o *Outbox) Claim(ctx context.Context, wants []Want, now, until time.Time) 
 	}
 
 	var err error
-	if o.db.Dialect == PostgreSQL {
+	if o.db.Dialect == store.PostgreSQL {
 		// A claim is all that stands between a commit and its request, so it takes one round trip. Nor does it wait for
 		// the disk, as events and results do: a lease that is lost in a crash costs at most a repeat.
 		err = o.pipeline(ctx, o.db, Statement{SQL: pinPlans + `, set_config('synchronous_commit', 'off', true)`},

@@ -1,4 +1,4 @@
-package store
+package outbox
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 type Result struct {
 	Job     *Job
 	Attempt *Attempt // nil if none was made
-	State   DeliveryState
+	State   State
 	Reason  string    // why it is dead or cancelled
 	NextAt  time.Time // when to try again; if zero, a pending job keeps its place, or waits its turn if it is Blocked
 	Disable bool      // the endpoint is gone
@@ -63,7 +63,7 @@ func (o *Outbox) Record(ctx context.Context, results []Result, now time.Time) er
 		changes, gone, lines := totals{}, map[int64]bool{}, map[line]bool{}
 		var attempted []Result
 		for _, r := range settled {
-			changes.move(r.Job.Endpoint, DeliveryPending, r.State, 1)
+			changes.move(r.Job.Endpoint, Pending, r.State, 1)
 			if r.Attempt != nil {
 				attempted = append(attempted, r)
 			}
@@ -118,7 +118,7 @@ func (o *Outbox) settle(ctx context.Context, tx *sql.Tx, results []Result, now t
 		columnOf(results, func(r *Result) string { return r.Reason }),
 		columnOf(results, (*Result).nextAt),
 		columnOf(results, func(r *Result) int64 {
-			if r.State == DeliveryPending {
+			if r.State == Pending {
 				return 0
 			}
 			return microsOf(now)
@@ -140,7 +140,7 @@ func (o *Outbox) settle(ctx context.Context, tx *sql.Tx, results []Result, now t
 
 func (r *Result) nextAt() int64 {
 	switch {
-	case r.State != DeliveryPending:
+	case r.State != Pending:
 		return 0
 	case r.Job.Blocked:
 		return parkedAt
@@ -165,7 +165,7 @@ func (o *Outbox) addAttempts(ctx context.Context, tx *sql.Tx, results []Result, 
 	attempts, failures := map[int64]int64{}, map[int64]int64{}
 	for _, r := range results {
 		attempts[r.Job.Endpoint]++
-		if r.State != DeliveryDelivered {
+		if r.State != Delivered {
 			failures[r.Job.Endpoint]++
 		}
 	}
@@ -173,33 +173,4 @@ func (o *Outbox) addAttempts(ctx context.Context, tx *sql.Tx, results []Result, 
 	return o.bulkExec(ctx, tx, addHours, len(endpoints), columnOf(endpoints, func(e *int64) int64 { return *e }),
 		columnOf(endpoints, func(e *int64) int64 { return attempts[*e] }),
 		columnOf(endpoints, func(e *int64) int64 { return failures[*e] }), constantOf(microsOf(now.Truncate(time.Hour))))
-}
-
-// totals holds changes to the number of deliveries in each state, by endpoint.
-type totals map[int64]map[DeliveryState]int64
-
-// move counts deliveries that change state. The empty state is "not stored".
-func (t totals) move(endpoint int64, from, to DeliveryState, count int64) {
-	if t[endpoint] == nil {
-		t[endpoint] = map[DeliveryState]int64{}
-	}
-	t[endpoint][from] -= count
-	t[endpoint][to] += count
-}
-
-const sumTotals = ` ON CONFLICT (endpoint) DO UPDATE SET pending = t.pending + excluded.pending, delivered = t.delivered + excluded.delivered,
-	dead = t.dead + excluded.dead, cancelled = t.cancelled + excluded.cancelled`
-
-var addTotals = bulk{
-	`INSERT INTO conform_outbox_totals AS t SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[])` + sumTotals,
-	`INSERT INTO conform_outbox_totals AS t VALUES (?, ?, ?, ?, ?)` + sumTotals,
-}
-
-func (o *Outbox) addTotals(ctx context.Context, tx *sql.Tx, changes totals) error {
-	endpoints := slices.Sorted(maps.Keys(changes)) // one order of locking, so no deadlock
-	columns := []bulkColumn{columnOf(endpoints, func(e *int64) int64 { return *e })}
-	for _, state := range []DeliveryState{DeliveryPending, DeliveryDelivered, DeliveryDead, DeliveryCancelled} {
-		columns = append(columns, columnOf(endpoints, func(e *int64) int64 { return changes[*e][state] }))
-	}
-	return o.bulkExec(ctx, tx, addTotals, len(endpoints), columns...)
 }

@@ -1,4 +1,4 @@
-package store
+package outbox
 
 import (
 	"bytes"
@@ -7,10 +7,12 @@ import (
 	"database/sql"
 	"errors"
 	"time"
+
+	"github.com/webhook-conform/conform/reference/store"
 )
 
-// OutboxEvent is an event ready to be stored.
-type OutboxEvent struct {
+// Event is an event ready to be stored.
+type Event struct {
 	ID, Tenant, Type  string
 	Version           int
 	Resource          string
@@ -34,7 +36,7 @@ const (
 
 // Enqueue stores an event and a delivery for each of its endpoints, whose Seqs it returns. A repeat of an event
 // stores nothing. With announce, PostgreSQL's listeners hear of it when tx commits.
-func (o *Outbox) Enqueue(ctx context.Context, tx *sql.Tx, e OutboxEvent, announce bool) (endpoints []int64, repeat bool, err error) {
+func (o *Outbox) Enqueue(ctx context.Context, tx *sql.Tx, e Event, announce bool) (endpoints []int64, repeat bool, err error) {
 	recipients, selector := subscribers, e.Type
 	if e.Endpoint != "" {
 		recipients, selector = addressee, e.Endpoint
@@ -51,7 +53,7 @@ func (o *Outbox) Enqueue(ctx context.Context, tx *sql.Tx, e OutboxEvent, announc
 	}
 	args := []any{e.ID, e.Tenant, e.Type, e.Version, microsOf(e.CreatedAt), e.Fingerprint, e.Body, e.Resource, selector}
 
-	if o.db.Dialect == PostgreSQL {
+	if o.db.Dialect == store.PostgreSQL {
 		repeat = true
 		err = eachRow(ctx, tx, func(rows *sql.Rows) error {
 			var endpoint sql.NullInt64
@@ -62,7 +64,7 @@ func (o *Outbox) Enqueue(ctx context.Context, tx *sql.Tx, e OutboxEvent, announc
 			return err
 		}, `WITH event AS (`+insertEvent+`), delivery AS (`+fanOut(`(SELECT seq FROM event)`)+`),
 				arrival AS (INSERT INTO conform_outbox_arrivals SELECT endpoint FROM delivery)
-			SELECT endpoint, CASE WHEN $10 AND endpoint IS NOT NULL THEN pg_notify('`+OutboxChannel+`', endpoint::text)::text END
+			SELECT endpoint, CASE WHEN $10 AND endpoint IS NOT NULL THEN pg_notify('`+Channel+`', endpoint::text)::text END
 			FROM event LEFT JOIN delivery ON TRUE`, append(args, announce)...)
 	} else {
 		endpoints, repeat, err = o.enqueueSQLite(ctx, tx, fanOut("$10"), args)
@@ -90,7 +92,7 @@ func (o *Outbox) enqueueSQLite(ctx context.Context, tx *sql.Tx, fanOut string, a
 	}
 	changes := totals{}
 	for _, endpoint := range endpoints {
-		changes.move(endpoint, "", DeliveryPending, 1)
+		changes.move(endpoint, "", Pending, 1)
 	}
 	return endpoints, false, o.addTotals(ctx, tx, changes)
 }

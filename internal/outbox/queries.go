@@ -1,4 +1,4 @@
-package store
+package outbox
 
 import (
 	"context"
@@ -8,17 +8,19 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/webhook-conform/conform/internal/tables"
 )
 
-// DeliveryState says how far a delivery has come.
-type DeliveryState string
+// State says how far a delivery has come.
+type State string
 
 // The states of a delivery.
 const (
-	DeliveryPending   DeliveryState = "pending"
-	DeliveryDelivered DeliveryState = "delivered"
-	DeliveryDead      DeliveryState = "dead"      // given up, until it is redriven
-	DeliveryCancelled DeliveryState = "cancelled" // its endpoint was removed
+	Pending   State = "pending"
+	Delivered State = "delivered"
+	Dead      State = "dead"      // given up, until it is redriven
+	Cancelled State = "cancelled" // its endpoint was removed
 )
 
 // ErrorClass says how an attempt failed. It is empty for one that succeeded.
@@ -26,19 +28,19 @@ type ErrorClass string
 
 // Delivery is one event on its way to one endpoint.
 type Delivery struct {
-	ID           int64         `json:"id"`
-	EventID      string        `json:"event_id"`
-	EventType    string        `json:"type"`
-	EventVersion int           `json:"version"`
-	Tenant       string        `json:"tenant"`
-	EndpointID   string        `json:"endpoint"`
-	URL          string        `json:"url"` // masked, as in Endpoint
-	State        DeliveryState `json:"state"`
-	Reason       string        `json:"reason,omitempty"` // why it is dead or cancelled
-	Attempts     int           `json:"attempts"`
-	LastStatus   int           `json:"last_status,omitempty"`
-	LastError    ErrorClass    `json:"last_error,omitempty"`
-	CreatedAt    time.Time     `json:"created_at"`
+	ID           int64      `json:"id"`
+	EventID      string     `json:"event_id"`
+	EventType    string     `json:"type"`
+	EventVersion int        `json:"version"`
+	Tenant       string     `json:"tenant"`
+	EndpointID   string     `json:"endpoint"`
+	URL          string     `json:"url"` // masked, as in Endpoint
+	State        State      `json:"state"`
+	Reason       string     `json:"reason,omitempty"` // why it is dead or cancelled
+	Attempts     int        `json:"attempts"`
+	LastStatus   int        `json:"last_status,omitempty"`
+	LastError    ErrorClass `json:"last_error,omitempty"`
+	CreatedAt    time.Time  `json:"created_at"`
 	// NextAt is zero once the delivery has finished, and while it waits for an earlier event of its resource.
 	NextAt     time.Time `json:"next_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
@@ -69,7 +71,7 @@ func (h BodyHash) MarshalText() ([]byte, error) { return []byte(h.String()), nil
 type DeliveryFilter struct {
 	EndpointID string
 	EventID    string
-	State      DeliveryState
+	State      State
 	Before     int64 // the ID that ended the previous page
 	Limit      int
 }
@@ -114,7 +116,7 @@ func (o *Outbox) Deliveries(ctx context.Context, scope Scope, f DeliveryFilter) 
 	switch {
 	case f.EventID != "":
 		// The sums and the || leave the planner no index but the event's.
-		page = `SELECT d.id FROM conform_outbox_deliveries d WHERE d.event ` + o.among(`SELECT seq FROM conform_outbox_events WHERE id = `+p.add(f.EventID)) + `
+		page = `SELECT d.id FROM conform_outbox_deliveries d WHERE d.event ` + tables.Among(o.db, `SELECT seq FROM conform_outbox_events WHERE id = `+p.add(f.EventID)) + `
 			AND (SELECT ` + endpoints + ` FROM conform_outbox_endpoints e WHERE e.seq = d.endpoint)
 			AND d.state || '' IN (` + strings.Join(states, ", ") + `) AND d.id + 0 < ` + before + ` ORDER BY d.id + 0 DESC` + limit
 	case endpoints == "TRUE" && f.State == "":
@@ -128,7 +130,7 @@ func (o *Outbox) Deliveries(ctx context.Context, scope Scope, f DeliveryFilter) 
 			WHERE d.endpoint IN (SELECT e.seq FROM conform_outbox_endpoints e WHERE `+endpoints+`)
 				AND d.state IN (`+strings.Join(states, ", ")+`) AND d.id < `+before+newest)
 	}
-	return o.deliveries(ctx, `d.id `+o.among(page)+` ORDER BY d.id DESC`, p)
+	return o.deliveries(ctx, `d.id `+tables.Among(o.db, page)+` ORDER BY d.id DESC`, p)
 }
 
 // DeliveryDetail is a delivery with its body and its attempts, oldest first.
@@ -168,47 +170,4 @@ func (o *Outbox) Delivery(ctx context.Context, scope Scope, id int64) (DeliveryD
 	}, `SELECT id, number, started_at, duration, status, error_class, body_hash, excerpt FROM conform_outbox_attempts
 		WHERE delivery = $1 AND number > $2 AND number <= $3 ORDER BY number`, id, detail.Attempts-historyLimit, detail.Attempts)
 	return detail, err
-}
-
-// EndpointHealth is the state of one endpoint's queue.
-type EndpointHealth struct {
-	Endpoint
-	// The number of stored deliveries in each state.
-	Pending   int64 `json:"pending"`
-	Delivered int64 `json:"delivered"`
-	Dead      int64 `json:"dead"`
-	// OldestPending is when the oldest pending delivery was enqueued, and NextAt when the first is due.
-	OldestPending time.Time `json:"oldest_pending,omitzero"`
-	NextAt        time.Time `json:"next_at,omitzero"`
-	// Attempts and Failures cover this hour and the 24 before it.
-	Attempts int64 `json:"attempts"`
-	Failures int64 `json:"failures"`
-}
-
-// FailureRate is the share of recent attempts that failed, from 0 to 1.
-func (h EndpointHealth) FailureRate() float64 {
-	return float64(h.Failures) / float64(max(h.Attempts, 1))
-}
-
-// Health reports on each endpoint in a scope that has not been removed, oldest first. It reads running totals,
-// so its cost does not grow with the number of deliveries.
-func (o *Outbox) Health(ctx context.Context, scope Scope, now time.Time) ([]EndpointHealth, error) {
-	var p parameters
-	recent := ` FROM conform_outbox_hours WHERE endpoint = e.seq AND hour >= ` + p.add(microsOf(now.Truncate(time.Hour).Add(-24*time.Hour))) + `)`
-	query := `SELECT ` + endpointColumns + `, COALESCE(t.pending, 0) + COALESCE(n.count, 0), COALESCE(t.delivered, 0), COALESCE(t.dead, 0),
-			(SELECT created_at FROM conform_outbox_events WHERE seq = (SELECT event FROM conform_outbox_deliveries
-				WHERE endpoint = e.seq AND ` + o.pick(`state BETWEEN 'pending' AND 'pending'`, `state = 'pending'`) + ` ORDER BY state, id LIMIT 1)),
-			` + firstDue("e.seq") + `,
-			(SELECT CAST(COALESCE(SUM(attempts), 0) AS BIGINT)` + recent + `, (SELECT CAST(COALESCE(SUM(failures), 0) AS BIGINT)` + recent + `
-		FROM conform_outbox_endpoints e LEFT JOIN conform_outbox_totals t ON t.endpoint = e.seq
-		LEFT JOIN (SELECT endpoint, COUNT(*) AS count FROM conform_outbox_arrivals GROUP BY endpoint) n ON n.endpoint = e.seq
-		WHERE e.status <> 'removed' AND ` + p.within(scope) + ` ORDER BY e.seq`
-	list := []EndpointHealth{}
-	err := eachRow(ctx, o.db, func(rows *sql.Rows) error {
-		var h EndpointHealth
-		err := scanEndpoint(rows, &h.Endpoint, &h.Pending, &h.Delivered, &h.Dead, (*instant)(&h.OldestPending), (*instant)(&h.NextAt), &h.Attempts, &h.Failures)
-		list = append(list, h)
-		return err
-	}, query, p...)
-	return list, err
 }

@@ -1,4 +1,4 @@
-package store_test
+package tables_test
 
 import (
 	"strings"
@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/webhook-conform/conform/internal/inbox"
 	"github.com/webhook-conform/conform/internal/pgtest"
 	"github.com/webhook-conform/conform/reference/store/connect"
 )
@@ -21,7 +22,7 @@ func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
 					return err
 				}
 				defer db.Close()
-				return db.MigrateInbox(t.Context())
+				return inbox.Migrate(t.Context(), db)
 			})
 		}
 		if err := group.Wait(); err != nil {
@@ -36,7 +37,7 @@ func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
 		if _, err := db.Exec(`INSERT INTO conform_inbox_version (version_id, is_applied) VALUES (999, true)`); err != nil {
 			t.Fatal(err)
 		}
-		if err := db.MigrateInbox(t.Context()); err == nil || !strings.Contains(err.Error(), "upgrade conform") {
+		if err := inbox.Migrate(t.Context(), db); err == nil || !strings.Contains(err.Error(), "upgrade conform") {
 			t.Fatalf("a schema from a later release gave %v", err)
 		}
 	})

@@ -1,4 +1,4 @@
-package store
+package outbox
 
 import (
 	"context"
@@ -12,10 +12,10 @@ type EndpointStatus string
 
 // The statuses of an endpoint.
 const (
-	EndpointUnverified EndpointStatus = "unverified"
-	EndpointActive     EndpointStatus = "active"
-	EndpointDisabled   EndpointStatus = "disabled"
-	EndpointRemoved    EndpointStatus = "removed"
+	Unverified EndpointStatus = "unverified"
+	Active     EndpointStatus = "active"
+	Disabled   EndpointStatus = "disabled"
+	Removed    EndpointStatus = "removed"
 )
 
 // AnyType is the subscription to every type of event.
@@ -93,7 +93,7 @@ func (o *Outbox) Destination(ctx context.Context, id string) (Destination, error
 func (o *Outbox) SetStatus(ctx context.Context, e Endpoint, status EndpointStatus) error {
 	return o.db.Write(ctx, func(tx *sql.Tx) error {
 		erase := ""
-		if status == EndpointRemoved {
+		if status == Removed {
 			erase = `, url = '', secret = '', previous_secret = ''`
 			if _, err := tx.ExecContext(ctx, `DELETE FROM conform_outbox_subscriptions WHERE tenant = $1 AND endpoint = $2`, e.Tenant, e.Seq); err != nil {
 				return err
@@ -120,28 +120,5 @@ func (o *Outbox) Rotate(ctx context.Context, endpoint int64, secret string, unti
 			return err
 		}
 		return o.announce(ctx, tx, endpoint)
-	})
-}
-
-// AddToken saves the hash of a tenant's credential.
-func (o *Outbox) AddToken(ctx context.Context, hash []byte, tenant string, expires time.Time) error {
-	return o.exec(ctx, `INSERT INTO conform_outbox_tokens (hash, tenant, expires_at) VALUES ($1, $2, $3)`, hash, tenant, microsOf(expires))
-}
-
-// TokenTenant returns the tenant of a credential that is still valid, or sql.ErrNoRows.
-func (o *Outbox) TokenTenant(ctx context.Context, hash []byte, now time.Time) (tenant string, err error) {
-	err = o.db.QueryRowContext(ctx, `SELECT tenant FROM conform_outbox_tokens WHERE hash = $1 AND expires_at > $2`, hash, microsOf(now)).Scan(&tenant)
-	return tenant, err
-}
-
-// RemoveTokens ends all of a tenant's credentials.
-func (o *Outbox) RemoveTokens(ctx context.Context, tenant string) error {
-	return o.exec(ctx, `DELETE FROM conform_outbox_tokens WHERE tenant = $1`, tenant)
-}
-
-func (o *Outbox) exec(ctx context.Context, statement string, args ...any) error {
-	return o.db.Write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, statement, args...)
-		return err
 	})
 }

@@ -1,22 +1,27 @@
-package store
+// Package outbox holds the SQL and the migrations of the reference sender, which validates what goes in.
+package outbox
 
 import (
 	"context"
 	"database/sql"
+	"embed"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/webhook-conform/conform/internal/tables"
+	"github.com/webhook-conform/conform/reference/store"
 )
 
-// Outbox is the reference sender's tables. Applications use it through package sender, which validates what goes in.
+// Outbox is the reference sender's tables.
 type Outbox struct {
-	db       *DB
+	db       *store.DB
 	pipeline Pipeline
 }
 
 // Pipeline runs PostgreSQL statements as one transaction, in one round trip. database/sql has no way to do that,
 // and this package imports no driver, so the caller supplies it.
-type Pipeline func(ctx context.Context, db *DB, statements ...Statement) error
+type Pipeline func(ctx context.Context, db *store.DB, statements ...Statement) error
 
 // Statement is a step of a Pipeline. Scan, if set, is called for each row that comes back.
 type Statement struct {
@@ -28,17 +33,20 @@ type Statement struct {
 // Row is one row of a result.
 type Row interface{ Scan(dest ...any) error }
 
-// OpenOutbox creates or upgrades the sender's tables. Several processes may call it at once.
-func (db *DB) OpenOutbox(ctx context.Context, pipeline Pipeline) (*Outbox, error) {
-	if err := db.migrate(ctx, "outbox"); err != nil {
+//go:embed migrations
+var migrations embed.FS
+
+// Open creates or upgrades the sender's tables. Several processes may call it at once.
+func Open(ctx context.Context, db *store.DB, pipeline Pipeline) (*Outbox, error) {
+	if err := tables.Migrate(ctx, db, "outbox", migrations); err != nil {
 		return nil, err
 	}
 	return &Outbox{db, pipeline}, nil
 }
 
-// OutboxChannel is the PostgreSQL channel on which an endpoint's Seq is announced when it has new work.
+// Channel is the PostgreSQL channel on which an endpoint's Seq is announced when it has new work.
 // A "!" before it says that the endpoint itself may have changed.
-const OutboxChannel = "conform_outbox"
+const Channel = "conform_outbox"
 
 // Scope limits an operation to one tenant, or to none. The zero Scope is the tenant whose name is empty.
 type Scope struct {
@@ -51,15 +59,10 @@ func (s Scope) Covers(tenant string) bool { return s.All || s.Tenant == tenant }
 
 // pick chooses between the two spellings of a statement.
 func (o *Outbox) pick(postgres, sqlite string) string {
-	if o.db.Dialect == PostgreSQL {
+	if o.db.Dialect == store.PostgreSQL {
 		return postgres
 	}
 	return sqlite
-}
-
-// among is IN, spelled so that PostgreSQL runs the subquery first and then looks its rows up.
-func (o *Outbox) among(subquery string) string {
-	return o.pick(`= ANY (ARRAY(`+subquery+`))`, `IN (`+subquery+`)`)
 }
 
 // pinPlans makes PostgreSQL walk the indexes whatever its statistics say. A queue goes from empty to a million rows
@@ -71,7 +74,7 @@ const pinPlans = `SELECT set_config('enable_seqscan', 'off', true), set_config('
 // write runs a transaction with pinned plans.
 func (o *Outbox) write(ctx context.Context, work func(*sql.Tx) error) error {
 	return o.db.Write(ctx, func(tx *sql.Tx) error {
-		if o.db.Dialect == PostgreSQL {
+		if o.db.Dialect == store.PostgreSQL {
 			if _, err := tx.ExecContext(ctx, pinPlans); err != nil {
 				return err
 			}
@@ -82,18 +85,18 @@ func (o *Outbox) write(ctx context.Context, work func(*sql.Tx) error) error {
 
 // query is eachRow with pinned plans. It does not take SQLite's write lock.
 func (o *Outbox) query(ctx context.Context, scan func(*sql.Rows) error, query string, args ...any) error {
-	if o.db.Dialect == SQLite {
+	if o.db.Dialect == store.SQLite {
 		return eachRow(ctx, o.db, scan, query, args...)
 	}
 	return o.write(ctx, func(tx *sql.Tx) error { return eachRow(ctx, tx, scan, query, args...) })
 }
 
-type outboxQuerier interface {
+type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
 // eachRow runs a query and calls scan for each row.
-func eachRow(ctx context.Context, q outboxQuerier, scan func(*sql.Rows) error, query string, args ...any) error {
+func eachRow(ctx context.Context, q querier, scan func(*sql.Rows) error, query string, args ...any) error {
 	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
@@ -161,9 +164,16 @@ func (i *instant) Scan(value any) error {
 
 // announce tells the dispatchers of other processes, when tx commits, that an endpoint has changed.
 func (o *Outbox) announce(ctx context.Context, tx *sql.Tx, endpoint int64) error {
-	if o.db.Dialect != PostgreSQL {
+	if o.db.Dialect != store.PostgreSQL {
 		return nil
 	}
-	_, err := tx.ExecContext(ctx, `SELECT pg_notify($1, '!' || $2::bigint)`, OutboxChannel, endpoint)
+	_, err := tx.ExecContext(ctx, `SELECT pg_notify($1, '!' || $2::bigint)`, Channel, endpoint)
 	return err
+}
+
+func (o *Outbox) exec(ctx context.Context, statement string, args ...any) error {
+	return o.db.Write(ctx, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, statement, args...)
+		return err
+	})
 }

@@ -1,37 +1,32 @@
-package store
+package tables
 
 import (
 	"context"
-	"embed"
 	"fmt"
 	"io/fs"
 	"path"
 
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
-)
 
-// migrations holds migrations/<set>/<dialect>/<version>_<name>.sql. A released file is never edited.
-//
-//go:embed migrations
-var migrations embed.FS
+	"github.com/webhook-conform/conform/reference/store"
+)
 
 // migrationLock is a PostgreSQL advisory lock ("conform" in ASCII), apart from the one that the application's
 // own goose migrations take.
 const migrationLock = 0x636f6e666f726d
 
-// migrate brings one set of tables, "inbox" or "outbox", up to date. Each set has its own version table,
-// conform_<set>_version. Several processes may call it at once.
-func (db *DB) migrate(ctx context.Context, set string) error {
-	if err := db.applyMigrations(ctx, set); err != nil {
+// Migrate brings one set of tables, "inbox" or "outbox", up to date from migrations/<dialect>/<version>_<name>.sql.
+// A released file is never edited. Each set has its own version table. Several processes may call it at once.
+func Migrate(ctx context.Context, db *store.DB, set string, migrations fs.FS) error {
+	if err := apply(ctx, db, "conform_"+set+"_version", migrations); err != nil {
 		return fmt.Errorf("migrating the %s: %w", set, err)
 	}
 	return nil
 }
 
-func (db *DB) applyMigrations(ctx context.Context, set string) error {
-	table := "conform_" + set + "_version"
-	provider, err := db.migrationProvider(set, table)
+func apply(ctx context.Context, db *store.DB, table string, migrations fs.FS) error {
+	provider, err := newProvider(db, table, migrations)
 	if err != nil {
 		return err
 	}
@@ -44,7 +39,7 @@ func (db *DB) applyMigrations(ctx context.Context, set string) error {
 	case current == latest:
 		return nil
 	}
-	if db.Dialect == SQLite {
+	if db.Dialect == store.SQLite {
 		// goose has no lock for SQLite. A migration commits together with its version row,
 		// so this index rolls back the loser of a race.
 		if _, err := db.ExecContext(ctx, "CREATE UNIQUE INDEX IF NOT EXISTS "+table+"_once ON "+table+" (version_id)"); err != nil {
@@ -64,12 +59,12 @@ func (db *DB) applyMigrations(ctx context.Context, set string) error {
 	}
 }
 
-func (db *DB) migrationProvider(set, table string) (*goose.Provider, error) {
+func newProvider(db *store.DB, table string, migrations fs.FS) (*goose.Provider, error) {
 	options := []goose.ProviderOption{goose.WithTableName(table), goose.WithDisableGlobalRegistry(true)}
 	dialect := goose.DialectSQLite3
 	switch db.Dialect {
-	case SQLite:
-	case PostgreSQL:
+	case store.SQLite:
+	case store.PostgreSQL:
 		locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 300))
 		if err != nil {
 			return nil, err
@@ -78,7 +73,7 @@ func (db *DB) migrationProvider(set, table string) (*goose.Provider, error) {
 	default:
 		return nil, fmt.Errorf("unknown dialect %q", db.Dialect)
 	}
-	files, err := fs.Sub(migrations, path.Join("migrations", set, string(db.Dialect)))
+	files, err := fs.Sub(migrations, path.Join("migrations", string(db.Dialect)))
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,10 @@
-package store
+package outbox
 
 import (
 	"context"
 	"database/sql"
+
+	"github.com/webhook-conform/conform/reference/store"
 )
 
 // bulk is one statement for many rows. PostgreSQL is slow by the round trip, so it gets one call whose parameters
@@ -27,7 +29,7 @@ func constantOf(value int64) bulkColumn { return bulkColumn{value, func(int) any
 
 // bulkQuery runs a bulk statement over count rows, and calls scan for each row that comes back.
 func (o *Outbox) bulkQuery(ctx context.Context, tx *sql.Tx, b bulk, count int, scan func(*sql.Rows) error, columns ...bulkColumn) error {
-	if o.db.Dialect == PostgreSQL {
+	if o.db.Dialect == store.PostgreSQL {
 		return eachRow(ctx, tx, scan, b.postgres, wholeColumns(columns)...)
 	}
 	return rowByRow(ctx, tx, b.sqlite, count, columns, func(ctx context.Context, stmt *sql.Stmt, args []any) error {
@@ -44,7 +46,7 @@ func (o *Outbox) bulkExec(ctx context.Context, tx *sql.Tx, b bulk, count int, co
 	if count == 0 {
 		return nil
 	}
-	if o.db.Dialect == PostgreSQL {
+	if o.db.Dialect == store.PostgreSQL {
 		_, err := tx.ExecContext(ctx, b.postgres, wholeColumns(columns)...)
 		return err
 	}
@@ -57,7 +59,7 @@ func (o *Outbox) bulkExec(ctx context.Context, tx *sql.Tx, b bulk, count int, co
 // bulkUpdate runs a bulk statement whose first column is an id, and reports each id whose row changed.
 // The PostgreSQL statement returns those ids.
 func (o *Outbox) bulkUpdate(ctx context.Context, tx *sql.Tx, b bulk, count int, changed func(id int64), columns ...bulkColumn) error {
-	if o.db.Dialect == PostgreSQL {
+	if o.db.Dialect == store.PostgreSQL {
 		return o.bulkQuery(ctx, tx, b, count, func(rows *sql.Rows) error {
 			var id int64
 			err := rows.Scan(&id)

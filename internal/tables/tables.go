@@ -1,0 +1,22 @@
+// Package tables holds what the inbox and the outbox share: migration, and SQL that the two databases spell differently.
+package tables
+
+import (
+	"github.com/webhook-conform/conform/reference/store"
+)
+
+// SkipLocked ends a SELECT whose rows no other transaction may take. SQLite's single writer needs no such clause.
+func SkipLocked(db *store.DB) string {
+	if db.Dialect == store.PostgreSQL {
+		return " FOR UPDATE SKIP LOCKED"
+	}
+	return ""
+}
+
+// Among is IN, spelled so that PostgreSQL runs the subquery once and then looks its rows up.
+func Among(db *store.DB, subquery string) string {
+	if db.Dialect == store.PostgreSQL {
+		return "= ANY (ARRAY(" + subquery + "))"
+	}
+	return "IN (" + subquery + ")"
+}
