@@ -21,16 +21,6 @@ const (
 	outagePatience = 10 * time.Second
 )
 
-// limited reports whether the status is one that rate limiters give. nginx's gives 503.
-func (a Answer) limited() bool {
-	return a.Status == http.StatusTooManyRequests || a.Status == http.StatusServiceUnavailable
-}
-
-// Shed reports whether the request may never have reached the handler.
-func (a Answer) Shed() bool {
-	return a.limited() || a.Status == http.StatusBadGateway || a.Status == http.StatusGatewayTimeout || a.Status == 0 && !a.TimedOut()
-}
-
 // Forge sends a request that must be refused, and sends it again, as an attacker would, while the answer may be only the
 // moment's. That it was shed stands only if valid events keep getting through while it does not.
 func (r *Receiver) Forge(ctx context.Context, event *Event, twists ...events.Twist) Answer {

@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -179,7 +178,7 @@ func (r *Receiver) DeliverTogether(ctx context.Context, event *Event, copies int
 		arrived := sync.OnceFunc(ready.Done)
 		defer arrived()
 		at := i % len(instances)
-		answers[i] = r.exchange(ctx, instances[at].target, requests[at], manner{beforeLastByte: func() {
+		answers[i] = r.exchange(ctx, instances[at].target, requests[at], manner{crowd: true, beforeLastByte: func() {
 			arrived()
 			<-release.Done()
 		}})
@@ -213,7 +212,7 @@ func (r *Receiver) SendMessage(ctx context.Context, label string, message signat
 	r.NeedSecret()
 	message.URL = r.publicURL(r.target)
 	answer, err := persist(ctx, nil, func() (Answer, error) {
-		return r.send(ctx, r.target, r.crowd, manner{}, func() (events.Request, error) { return events.Sign(r.scheme, r.secret, message, headers, twists...) })
+		return r.send(ctx, r.target, manner{}, func() (events.Request, error) { return events.Sign(r.scheme, r.secret, message, headers, twists...) })
 	})
 	r.Abort(err)
 	r.Record(r.evidence(&Event{Label: label}, answer))
@@ -221,7 +220,8 @@ func (r *Receiver) SendMessage(ctx context.Context, label string, message signat
 }
 
 func (r *Receiver) attempt(ctx context.Context, event *Event, how manner, twists []events.Twist) Answer {
-	answer, err := r.send(ctx, r.target, r.crowd, how, func() (events.Request, error) {
+	how.crowd = r.crowd
+	answer, err := r.send(ctx, r.target, how, func() (events.Request, error) {
 		return event.Request(r.publicURL(r.target), r.secret, twists...)
 	})
 	r.Abort(err)
@@ -251,7 +251,7 @@ func (r *receiverRun) sendSentinel(ctx context.Context) (*Event, error) {
 	}
 	// Many scenarios stand or fall with it, so it is given longer to get past a limit.
 	answer, err := persist(ctx, append(r.gaps(), 3*time.Second), func() (Answer, error) {
-		return r.send(ctx, r.primary, false, manner{}, func() (events.Request, error) {
+		return r.send(ctx, r.primary, manner{}, func() (events.Request, error) {
 			// A scenario may send it again, and that retry must have a later timestamp.
 			return event.Request(r.publicURL(r.primary), r.secret, events.Shift(-time.Second))
 		})
@@ -269,10 +269,4 @@ func (r *Receiver) Logs(ctx context.Context) (log []byte, live bool) {
 	r.Abort(r.ledger.settle(ctx))
 	log = r.hook(ctx, "logs", r.config.Logs, nil)
 	return log, len(log) > 0 && string(log) != string(r.logAtStart)
-}
-
-// retryAfter returns the wait that a 429 asks for, or else one that doubles with the time already spent.
-func (a Answer) retryAfter(spent time.Duration) time.Duration {
-	seconds, _ := strconv.ParseUint(a.Header.Get("Retry-After"), 10, 16)
-	return cmp.Or(time.Duration(seconds)*time.Second, min(max(spent, 250*time.Millisecond), 15*time.Second))
 }

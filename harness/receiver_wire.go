@@ -16,19 +16,19 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/webhook-conform/conform/harness/events"
-	"github.com/webhook-conform/conform/internal/redact"
 )
 
 const (
 	// maxAnswer holds a framework's debug page, which is where secrets leak.
 	maxAnswer = 4 << 20
+	// briefAnswer is how much is kept where many are read at once. It holds the title of such a page.
+	briefAnswer = 64 << 10
 	// splitPause lets the receiver read the first part of a split body alone, even while it is busy with other scenarios.
 	splitPause = 200 * time.Millisecond
 )
@@ -38,53 +38,12 @@ var (
 	errEndless  = fmt.Errorf("the answer went on for over %d MiB", maxAnswer>>20)
 )
 
-// Answer is what came of one request.
-type Answer struct {
-	Request events.Request
-	// Status is 0 if no answer came. Err says why, or why the answer's body is not whole.
-	Status int
-	Header http.Header
-	Body   []byte
-	Err    error
-	// Began is when the request was first written, and Took how long it then was until the answer's head.
-	Began time.Time
-	Took  time.Duration
-	// Early is set if the receiver answered or hung up before the whole body was sent.
-	Early bool
-	// ShowsSignature is set if the answer holds a right signature that the request did not.
-	ShowsSignature bool
-
-	// head is the request's, as sent, and summary the answer in a phrase.
-	head, summary string
-}
-
-// Accepted reports whether the status is 2xx.
-func (a Answer) Accepted() bool { return a.Status/100 == 2 }
-
-// TimedOut reports whether the receiver neither answered nor hung up.
-func (a Answer) TimedOut() bool { return errors.Is(a.Err, errNoAnswer) }
-
-// passing reports whether the failure is of a kind that a moment may cure.
-func (a Answer) passing() bool {
-	return a.Status == http.StatusConflict || a.Status == http.StatusLocked || a.Status >= 500 || a.Status == 0 && !a.TimedOut()
-}
-
-// String returns the answer in a phrase, with no secret in it.
-func (a Answer) String() string { return a.summary }
-
-// Text returns the answer's headers and body.
-func (a Answer) Text() []byte {
-	var text bytes.Buffer
-	_ = a.Header.Write(&text) // a Buffer never fails
-	text.WriteString("\r\n")
-	text.Write(a.Body)
-	return text.Bytes()
-}
-
 // manner is how a request is put on the wire, beyond what the request itself says.
 type manner struct {
 	beforeLastByte  func()
 	beforeHangingUp func()
+	// crowd marks one of many requests that go out together, beyond the limit on those in flight.
+	crowd bool
 }
 
 // admit waits for the rate limit, and counts a request against the budget.
@@ -100,8 +59,8 @@ func (r *receiverRun) admit(ctx context.Context) error {
 }
 
 // send waits for its turn, and only then signs: some providers' window is five seconds.
-func (r *receiverRun) send(ctx context.Context, target *url.URL, crowd bool, how manner, sign func() (events.Request, error)) (Answer, error) {
-	if !crowd {
+func (r *receiverRun) send(ctx context.Context, target *url.URL, how manner, sign func() (events.Request, error)) (Answer, error) {
+	if !how.crowd {
 		select {
 		case r.slots <- struct{}{}:
 			defer func() { <-r.slots }()
@@ -166,7 +125,7 @@ func (r *receiverRun) converse(ctx context.Context, target *url.URL, how manner,
 	}
 	if err == nil {
 		answer.Status, answer.Header = response.StatusCode, response.Header
-		answer.Body, err = io.ReadAll(response.Body)
+		answer.Body, err = readBody(response.Body, how.crowd)
 		// Closing the body would read on; the connection is closed instead.
 		defer response.Body.Close()
 		defer conn.Close()
@@ -181,6 +140,17 @@ func (r *receiverRun) converse(ctx context.Context, target *url.URL, how manner,
 		return nil
 	}
 	return err
+}
+
+func readBody(body io.Reader, brief bool) ([]byte, error) {
+	if !brief {
+		return io.ReadAll(body)
+	}
+	start, err := io.ReadAll(io.LimitReader(body, briefAnswer))
+	if err == nil {
+		_, err = io.Copy(io.Discard, body)
+	}
+	return start, err
 }
 
 // meter counts bytes before they are written. Counted afterwards, a prompt answer to the whole body could seem early.
@@ -313,56 +283,4 @@ func writeRequest(conn io.Writer, head string, request events.Request, beforeLas
 		_, _ = buffered.WriteString("0\r\n\r\n")
 	}
 	return buffered.Flush()
-}
-
-var pageTitle = regexp.MustCompile(`(?is)<title[^>]*>(.*?)</title>`)
-
-// summarise notes a leaked signature, which it hides from then on, and puts the answer in a phrase.
-func (r *receiverRun) summarise(a *Answer) {
-	text := a.Text()
-	for _, genuine := range a.Request.Genuine {
-		shown := func(form string) bool { return bytes.Contains(text, []byte(form)) }
-		offered := func(form string) bool { return strings.Contains(a.head, form) }
-		if forms := redact.Spellings(genuine); slices.ContainsFunc(forms, shown) {
-			a.ShowsSignature = a.ShowsSignature || !slices.ContainsFunc(forms, offered)
-			r.secrets.Add(string(genuine))
-		}
-	}
-	if a.Status == 0 {
-		a.summary = r.Excerpt([]byte(a.Err.Error()))
-		if !a.TimedOut() {
-			a.summary = "no answer (" + a.summary + ")"
-		}
-		return
-	}
-	a.summary = strings.TrimSpace(fmt.Sprint(a.Status, " ", http.StatusText(a.Status)))
-	switch title := pageTitle.FindSubmatch(a.Body[:min(len(a.Body), 64<<10)]); {
-	case a.Err != nil:
-		a.summary += " (" + a.Err.Error() + ")"
-	case a.Status/100 == 3:
-		a.summary += " to " + r.Excerpt([]byte(a.Header.Get("Location")))
-	case title != nil:
-		a.summary += " (an HTML page: " + r.Excerpt(title[1]) + ")"
-	case len(bytes.TrimSpace(a.Body)) > 0:
-		a.summary += " (" + r.Excerpt(a.Body) + ")"
-	}
-}
-
-var longToken = regexp.MustCompile(`([A-Za-z0-9+/_-]{12})[A-Za-z0-9+/_-]{8,}=*`)
-
-// evidence shortens signatures, so that a report is no source of requests to replay.
-func (r *receiverRun) evidence(event *Event, a Answer) Evidence {
-	head := a.head
-	for _, header := range a.Request.Headers {
-		if header.Value != "" && slices.ContainsFunc(events.SignatureHeaders(r.scheme), func(name string) bool { return strings.EqualFold(name, header.Name) }) {
-			head = strings.Replace(head, ": "+header.Value+"\r\n", ": "+longToken.ReplaceAllString(header.Value, "$1…")+"\r\n", 1)
-		}
-	}
-	const shown = 600
-	return Evidence{
-		Label:    cmp.Or(event.Label, "a valid event"),
-		Vector:   event.Vector,
-		Request:  strings.ReplaceAll(head, "\r\n", "\n") + r.secrets.Excerpt(string(a.Request.Body[:min(len(a.Request.Body), 8*shown)]), shown),
-		Response: fmt.Sprintf("%s, after %s", a, a.Took.Round(100*time.Microsecond)),
-	}
 }

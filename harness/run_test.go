@@ -203,3 +203,14 @@ func TestNoSpellingOfASecretSurvives(t *testing.T) {
 		}
 	})
 }
+
+func FuzzSay(f *testing.F) {
+	f.Add("1 effect", "100% of\x1f 3\x03")
+	f.Fuzz(func(t *testing.T, expected, observed string) {
+		// A subject's text may hold the separators, and must not be able to move itself into the other phrase.
+		spelt := strings.NewReplacer("\x01", `\x01`, "\x02", `\x02`, "\x03", `\x03`, "\x1f", `\x1f`).Replace
+		if e, o := parseSaying(Say(expected, observed) + "\nGomega's own words"); e != spelt(expected) || o != spelt(observed) {
+			t.Fatalf("%q and %q came back as %q and %q", expected, observed, e, o)
+		}
+	})
+}

@@ -1,7 +1,9 @@
 package scenarios
 
 import (
+	"encoding/json"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -74,4 +76,17 @@ func TestUnicodeIsFoundInEveryEncoding(t *testing.T) {
 			t.Errorf("%s: got %t", body, got)
 		}
 	}
+}
+
+func FuzzCarries(f *testing.F) {
+	f.Add(`caf\u00e9 "100%`, "+")
+	f.Fuzz(func(t *testing.T, before, after string) {
+		body, _ := json.Marshal(before + senderUnicode + after)
+		if !carries(body, senderUnicode) || !carries([]byte("text="+url.QueryEscape(string(body))), senderUnicode) {
+			t.Fatalf("the text is not found in %s", body)
+		}
+		if other := before + after; !strings.Contains(other, "😀") && !strings.ContainsAny(other, `%\"`) && carries([]byte(other), senderUnicode) {
+			t.Fatalf("the text is found in %q", other)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,6 +64,25 @@ func FuzzKnownFailures(f *testing.F) {
 		// What was read, written out again with comments and blank lines, reads the same.
 		if again := parseKnownFailures(strings.Join(patterns, " # why\r\n\r\n")); !slices.Equal(again, patterns) || slices.Contains(patterns, "") {
 			t.Fatalf("%q gives %q, and then %q", text, patterns, again)
+		}
+	})
+}
+
+func FuzzSenderHooks(f *testing.F) {
+	f.Add(SenderTemplate)
+	f.Add("hooks: {emit: {url: 'http://a/{marker}', json: &a {b: [*a, {text}], 1: .inf}}}")
+	path := filepath.Join(f.TempDir(), "conform.yaml")
+	f.Fuzz(func(t *testing.T, text string) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		// The hooks are built and never called. The rest of Build would open the files that the text names.
+		var s Sender
+		if Read(path, &s) != nil || s.Hooks.build(new(harness.SenderConfig), Command.hook) != nil || s.Hooks.Emit.JSON.IsZero() {
+			return
+		}
+		if body, err := jsonOf(&s.Hooks.Emit.JSON); err != nil || !json.Valid([]byte(body)) {
+			t.Fatalf("%q gives the body %q, %v", text, body, err)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package redact_test
 
 import (
 	"encoding/base64"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -53,4 +54,18 @@ func TestCredentialsInATargetAreHidden(t *testing.T) {
 			t.Errorf("of %s, %s is shown", target, shown)
 		}
 	}
+}
+
+func FuzzInText(f *testing.F) {
+	f.Add("psql postgres://app:hunter22@db/shop", "HUNTER22")
+	f.Fuzz(func(t *testing.T, command, password string) {
+		if !regexp.MustCompile(`^[A-Z0-9]{8,64}$`).MatchString(password) {
+			return
+		}
+		// Whatever follows it on the line, a password that is assigned is found.
+		command = "PGPASSWORD=" + password + " " + command
+		if shown := redact.Text(command, append(redact.InText(command), redact.InURL(command)...)); strings.HasPrefix(shown, "PGPASSWORD="+password) {
+			t.Fatalf("%q is shown as %q", command, shown)
+		}
+	})
 }
