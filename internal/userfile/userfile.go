@@ -2,16 +2,13 @@
 package userfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -57,45 +54,6 @@ func Secret(path string) (string, error) {
 		return "", fmt.Errorf("%s must hold the secret alone, on one line", path)
 	}
 	return secret, nil
-}
-
-var unknownKey = regexp.MustCompile(`field (\S+) not found in type \S+`)
-
-// YAML reads the one document of a file into target. An unknown key is an error that gives its line.
-func YAML[T any](path string, target *T) error {
-	data, err := Text(path, MaxSize)
-	if err != nil {
-		return err
-	}
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	decoder.KnownFields(true)
-	err = decoder.Decode(target)
-	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
-		return fmt.Errorf("%s: %s", path, unknownKey.ReplaceAllString(strings.Join(wrong.Errors, "; "), `unknown key "$1"`))
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	var next yaml.Node
-	if decoder.Decode(&next) == nil && next.Content[0].Tag != "!!null" {
-		return fmt.Errorf("%s: line %d: a second document; the file may hold only one", path, next.Line)
-	}
-	return nil
-}
-
-var variable = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
-
-// Expand replaces each ${NAME} with that environment variable. One that is unset or empty is an error.
-// Give it decoded values, so that a variable's text can never become YAML.
-func Expand(text string) (expanded string, err error) {
-	expanded = variable.ReplaceAllStringFunc(text, func(reference string) string {
-		value := os.Getenv(reference[2 : len(reference)-1])
-		if value == "" {
-			err = errors.Join(err, fmt.Errorf("%s is not set in the environment", reference))
-		}
-		return value
-	})
-	return expanded, err
 }
 
 // Create writes a file for the user, and never over one that exists.
