@@ -21,6 +21,9 @@ import (
 	"github.com/webhook-conform/conform/simulator"
 )
 
+// fullJournal is the default limit on records.
+const fullJournal = 10_000
+
 // signedRequests returns n events of 1 KiB as they go on the wire.
 func signedRequests(g Gomega, secret signature.Secret, n int) [][]byte {
 	signer, err := signature.Standard.NewSigner(secret)
@@ -92,7 +95,7 @@ func BenchmarkRecordAndVerify(b *testing.B) {
 			took[turn%2] += time.Since(began)
 		}
 	}
-	g.Expect(sim.Journal.Requests(func(r *simulator.Request) bool { return r.Signature.Valid })).To(HaveLen(simulator.DefaultMaxRecords))
+	g.Expect(sim.Journal.Requests(func(r *simulator.Request) bool { return r.Signature.Valid })).To(HaveLen(fullJournal))
 	b.ReportMetric(float64(b.N*conns*rounds*turns)/took[0].Seconds(), "requests/s")
 	b.ReportMetric(took[1].Seconds()/took[0].Seconds(), "x-bare")
 }
@@ -129,7 +132,7 @@ func BenchmarkMemoryOverTwoMillion(b *testing.B) {
 			})).To(Succeed())
 			held = append(held, heldMiB())
 		}
-		g.Expect(sim.Journal.Stats().Dropped).To(BeEquivalentTo(2_000_000 - simulator.DefaultMaxRecords))
+		g.Expect(sim.Journal.Stats().Dropped).To(BeEquivalentTo(2_000_000 - fullJournal))
 		b.ReportMetric(held[0], "MiB-at-400k")
 		b.ReportMetric(held[4], "MiB-at-2M")
 	}

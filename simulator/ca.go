@@ -105,8 +105,8 @@ func (ca *CA) Pool() *x509.CertPool {
 	return pool
 }
 
-// Issue makes a server certificate of the given kind for host names and addresses.
-func (ca *CA) Issue(kind Certificate, hosts ...string) (*tls.Certificate, error) {
+// issue makes a server certificate of the given kind for host names and addresses.
+func (ca *CA) issue(kind Certificate, hosts ...string) (*tls.Certificate, error) {
 	now, issuer := time.Now(), &ca.root
 	leaf := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"conform simulator"}, OrganizationalUnit: []string{string(kind)}},
@@ -114,15 +114,12 @@ func (ca *CA) Issue(kind Certificate, hosts ...string) (*tls.Certificate, error)
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	switch kind {
-	case Valid:
 	case Expired:
 		leaf.NotAfter = now.AddDate(0, 0, -2)
 	case SelfSigned:
 		issuer = nil
 	case WrongName:
 		hosts = []string{"another-name.invalid"}
-	default:
-		return nil, fmt.Errorf("unknown certificate %q; there are valid, expired, self-signed and wrong-name", kind)
 	}
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {

@@ -1,25 +1,21 @@
 package simulator
 
 import (
-	"bufio"
-	"bytes"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	tlsHandshakeByte = 0x16
 	// lingerTime is how long a closing connection is drained. Closing on unread bytes sends a reset, which can destroy the answer.
 	lingerTime = time.Second
 	// sendBuffer keeps what was written close to what the peer took.
-	sendBuffer      = 128 << 10
-	maxCertificates = 1000 // cached
+	sendBuffer = 128 << 10
+	// maxConnections, with the budget, bounds the memory that peers can take.
+	maxConnections = 10_000
 )
 
 // A conn is one accepted connection.
@@ -32,6 +28,7 @@ type conn struct {
 	lastSeq uint64      // kept by the journal
 	spoke   atomic.Bool // it has a record
 	ours    atomic.Bool // the simulator ended it
+	surplus bool        // it came when the open ones were at their limit
 
 	streams sync.RWMutex // read-locked by each HTTP/2 exchange
 	over    bool
@@ -44,12 +41,18 @@ func (s *Simulator) open(port *Port, socket net.Conn) *conn {
 	defer s.mu.Unlock()
 	s.lastConn++
 	c.info.ID = s.lastConn
+	c.surplus = len(s.conns) >= maxConnections
 	s.conns[c] = struct{}{}
 	return c
 }
 
 func (c *conn) serve() {
 	defer c.finish()
+	if c.surplus {
+		c.drop()
+		c.fail(&Request{Arrived: c.info.Opened}, Busy, fmt.Errorf("%d connections are open, which is the limit", maxConnections))
+		return
+	}
 	h := newHTTP1(c)
 	first, err := h.reader.Peek(1)
 	if err != nil {
@@ -132,79 +135,4 @@ func (c *conn) limitSendBuffer() {
 	if tcp, ok := c.socket.(*net.TCPConn); ok {
 		_ = tcp.SetWriteBuffer(sendBuffer)
 	}
-}
-
-// peekedConn is a socket whose first bytes are already in a buffer.
-type peekedConn struct {
-	net.Conn
-	reader io.Reader
-	owner  *conn
-	closed chan struct{} // by the HTTP/2 server, when it has finished
-}
-
-func (p *peekedConn) Read(b []byte) (int, error) { return p.reader.Read(b) }
-
-func (c *conn) handshake(reader *bufio.Reader) (*tls.Conn, error) {
-	if c.sim.config.CA == nil {
-		return nil, fmt.Errorf("the peer spoke TLS, but %s is plain HTTP", c.port.URL)
-	}
-	config := &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: c.certificate, SessionTicketsDisabled: true}
-	if c.sim.config.DisableHTTP2 {
-		config.NextProtos = config.NextProtos[1:]
-	}
-	buffered, _ := reader.Peek(reader.Buffered())
-	whole := io.MultiReader(bytes.NewReader(buffered), c.socket)
-	secure := tls.Server(&peekedConn{Conn: c.socket, reader: whole, owner: c, closed: make(chan struct{})}, config)
-	_ = c.socket.SetDeadline(time.Now().Add(c.sim.config.StallTimeout))
-	err := secure.Handshake()
-	_ = c.socket.SetDeadline(time.Time{})
-	if err != nil && c.info.Certificate != "" { // OpenSSL's refusal of a certificate reads as "bad record MAC"
-		err = fmt.Errorf("the handshake failed after the %s certificate was presented: %w", c.info.Certificate, err)
-	}
-	return secure, err
-}
-
-type issued struct {
-	kind       Certificate
-	name, addr string
-}
-
-// SetCertificate chooses what is presented to clients that ask for a server name, on every port.
-// Without it, a name whose first label is a kind, such as expired.hook.test, gets that kind.
-func (s *Simulator) SetCertificate(serverName string, kind Certificate) error {
-	if !kind.known() || s.config.CA == nil {
-		return fmt.Errorf("the certificate %q needs a CA, and to be valid, expired, self-signed or wrong-name", kind)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.kinds[strings.TrimSuffix(strings.ToLower(serverName), ".")] = kind
-	return nil
-}
-
-func (c *conn) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	s, key := c.sim, issued{kind: c.port.certificate, name: strings.ToLower(hello.ServerName)}
-	if label, _, _ := strings.Cut(key.name, "."); Certificate(label).known() {
-		key.kind = Certificate(label)
-	}
-	if key.name == "" { // the client dialled an address
-		key.name = c.port.host
-	}
-	key.addr, _, _ = net.SplitHostPort(c.info.Local)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if kind, chosen := s.kinds[key.name]; chosen {
-		key.kind = kind
-	}
-	c.info.TLS, c.info.ServerName, c.info.Certificate = true, hello.ServerName, key.kind
-	if s.issued[key] == nil {
-		certificate, err := s.config.CA.Issue(key.kind, key.name, key.addr)
-		if err != nil {
-			return nil, err
-		}
-		if len(s.issued) >= maxCertificates {
-			clear(s.issued)
-		}
-		s.issued[key] = certificate
-	}
-	return s.issued[key], nil
 }

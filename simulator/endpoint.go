@@ -16,7 +16,10 @@ import (
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
-const maxEndpoints = 100_000
+const (
+	maxEndpoints = 100_000
+	maxPath      = 1000 // bytes, of an endpoint's own
+)
 
 var endpointName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
@@ -82,6 +85,8 @@ func (s *Simulator) Handle(config EndpointConfig) (*Endpoint, error) {
 		return nil, fmt.Errorf("the name %.120q is not 1 to 100 letters, digits, dots, dashes and underscores, starting with a letter or digit", config.Name)
 	case config.Path[0] != '/' || strings.ContainsAny(config.Path, "?#") || strings.HasPrefix(route+"/", "/s/"):
 		return nil, fmt.Errorf("the path %.120q must start with /, have no query, and lie outside /s/", config.Path)
+	case len(config.Path) > maxPath:
+		return nil, fmt.Errorf("the path %.120q is over the limit of %d bytes", config.Path, maxPath)
 	case other != nil && other != old:
 		return nil, fmt.Errorf("the endpoint %s already has the path %.120q", other.Name, config.Path)
 	case config.Respond != nil && config.Script != nil:
@@ -119,7 +124,7 @@ func (s *Simulator) Endpoints() []*Endpoint {
 func (s *Simulator) route(path string) *endpointState {
 	s.routes.RLock()
 	defer s.routes.RUnlock()
-	for {
+	for path = path[:min(len(path), maxPath+1)]; ; { // or a long path of many segments would take quadratic time
 		if e := s.byPath[path]; e != nil {
 			return e.state.Load()
 		}

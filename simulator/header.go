@@ -12,10 +12,14 @@ import (
 
 // header returns the headers that the step adds to its answer, or nil.
 func (s *Step) header(target string, now time.Time) http.Header {
-	if len(s.Header) == 0 && s.RetryAfter == "" && s.To == "" && !s.Loop && !s.generated() {
+	name, value := requiredField(s.Status)
+	if name == "" && len(s.Header) == 0 && s.RetryAfter == "" && s.To == "" && !s.Loop && !s.generated() {
 		return nil
 	}
 	header := http.Header{}
+	if name != "" {
+		header.Set(name, value)
+	}
 	if s.generated() {
 		header.Set("Content-Type", "text/plain; charset=utf-8")
 	}
@@ -29,7 +33,7 @@ func (s *Step) header(target string, now time.Time) http.Header {
 		header.Set("Retry-After", s.RetryAfter)
 	}
 	if s.Loop {
-		header.Set("Location", "/"+strings.TrimLeft(target, `/\`))
+		header.Set("Location", reference("/"+strings.TrimLeft(target, `/\`)))
 	} else if s.To != "" {
 		header.Set("Location", reference(s.To))
 	}
@@ -39,11 +43,24 @@ func (s *Step) header(target string, now time.Time) http.Header {
 	return header
 }
 
-// reference escapes the spaces and non-ASCII bytes that a URI cannot hold, and which clients each treat in their own way.
+// requiredField returns the header that RFC 9110 demands beside a status. Some clients take its absence for a broken answer.
+func requiredField(status int) (name, value string) {
+	switch status {
+	case http.StatusUnauthorized:
+		return "WWW-Authenticate", `Bearer realm="conform"`
+	case http.StatusProxyAuthRequired:
+		return "Proxy-Authenticate", `Bearer realm="conform"`
+	case http.StatusMethodNotAllowed:
+		return "Allow", "" // no method, for now
+	}
+	return "", ""
+}
+
+// reference escapes the bytes that a URI cannot hold, and which clients each treat in their own way.
 func reference(to string) string {
 	var b strings.Builder
 	for _, c := range []byte(to) {
-		if c == ' ' || c > '~' {
+		if c > '~' || strings.IndexByte(" \"<>\\^`{|}", c) >= 0 {
 			fmt.Fprintf(&b, "%%%02X", c)
 		} else {
 			b.WriteByte(c)

@@ -3,6 +3,7 @@ package simulator
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,16 +11,12 @@ import (
 	"net/http"
 	"os"
 	"strconv"
-	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
-const (
-	maxHead    = 128 << 10
-	readBuffer = 4 << 10
-)
-
-var errLongHead = fmt.Errorf("the request's head is over %d KiB", maxHead>>10)
+const readBuffer = 4 << 10
 
 // http1 serves HTTP/1 on one connection. net/http parses each request, but its server is not used:
 // that would hide the bytes as they were sent, and answer malformed requests without a trace.
@@ -27,12 +24,14 @@ type http1 struct {
 	*conn
 	reader *bufio.Reader
 	out    []byte
+	room   claim // of the current request
 
 	date   []byte // the Date line, which is dear to format for every answer
 	second int64  // that it names
 
 	tapping bool   // copy what is read into tap
 	tap     []byte // the head, and whatever came with it
+	crowded bool   // there was no room for the head
 	reading bool   // in the middle of a request, when silence is limited
 	timed   bool   // a read deadline is set
 
@@ -43,7 +42,7 @@ type http1 struct {
 }
 
 func newHTTP1(c *conn) *http1 {
-	h := &http1{conn: c}
+	h := &http1{conn: c, room: claim{budget: &c.sim.budget, exempt: allowance}}
 	h.reader = bufio.NewReaderSize(h, readBuffer)
 	return h
 }
@@ -52,6 +51,11 @@ func newHTTP1(c *conn) *http1 {
 func (h *http1) Read(p []byte) (int, error) {
 	if h.tapping && len(h.tap) > maxHead {
 		return 0, errLongHead
+	}
+	if h.tapping && len(h.tap) >= readBuffer {
+		if h.crowded = h.crowded || !h.room.grow(max(headCost*int64(len(h.tap)+len(p))-h.room.size, 0)); h.crowded {
+			return 0, errBusy
+		}
 	}
 	if h.reading {
 		h.timed = true
@@ -81,8 +85,9 @@ func (h *http1) serve() {
 		if request == nil {
 			break
 		}
-		h.http10, h.last = !request.ProtoAtLeast(1, 1), request.Close || !request.ProtoAtLeast(1, 1) || record.Problem != ""
-		h.exchange(record, request.URL, h)
+		h.http10 = !request.ProtoAtLeast(1, 1)
+		h.last = request.Close || h.http10 || record.Problem != "" || framedTwice(request, record.Head)
+		h.exchange(record, request.URL, h, &h.room)
 		if h.watching != nil {
 			h.unwatch()
 			h.watching = nil
@@ -108,32 +113,51 @@ func (h *http1) read() (*Request, *http.Request) {
 	}()
 	request, err := http.ReadRequest(h.reader)
 	h.tapping = false
-	if err == nil && request.ProtoMajor != 1 {
-		err = errors.New("HTTP/2 is served only over TLS")
+	h.room.shrink(0)
+	head := h.tap
+	if err == nil {
+		head = head[:len(head)-h.reader.Buffered()]
 	}
-	if err != nil {
-		record.Head, record.Status = bytes.Clone(h.tap), http.StatusBadRequest
-		if len(h.tap) > maxHead {
-			record.Status, err = http.StatusRequestHeaderFieldsTooLarge, errLongHead
-		}
-		h.last = true
-		h.head(record.Status, nil, 0, true)
-		h.fail(record, Malformed, err)
-		_ = h.flush()
+	record.Head = bytes.Clone(head)
+	if h.crowded {
+		h.refuse(record, Busy, http.StatusServiceUnavailable, errBusy)
 		return nil, nil
 	}
-	record.Head = bytes.Clone(h.tap[:len(h.tap)-h.reader.Buffered()])
-	if request.Header["Pragma"] != nil && !bytes.Contains(bytes.ToLower(record.Head), []byte("\ncache-control:")) {
+	if status, err := checkHead(request, head, err); err != nil {
+		h.refuse(record, Malformed, status, err)
+		return nil, nil
+	}
+	if request.Header["Pragma"] != nil && !hasField(head, "Cache-Control") {
 		request.Header.Del("Cache-Control") // net/http makes one up from Pragma
 	}
-	if request.ProtoAtLeast(1, 1) && request.ContentLength <= h.sim.config.MaxBody && strings.EqualFold(request.Header.Get("Expect"), "100-continue") {
-		_ = h.raw("HTTP/1.1 100 Continue\r\n\r\n")
+	var body io.Reader = request.Body
+	if request.ProtoAtLeast(1, 1) && httpguts.HeaderValuesContainsToken(request.Header["Expect"], "100-continue") {
+		body = io.MultiReader(invitation{h}, body)
 	}
-	h.fill(record, request, request.Body)
+	h.fill(record, request, body, &h.room)
 	if record.Problem == "" {
 		record.Excess = h.reader.Buffered()
 	}
 	return record, request
+}
+
+// invitation is an empty reader that sends 100 Continue, so a body that is refused unread is never asked for.
+type invitation struct{ to *http1 }
+
+func (i invitation) Read([]byte) (int, error) {
+	return 0, cmp.Or(i.to.raw("HTTP/1.1 100 Continue\r\n\r\n"), io.EOF)
+}
+
+// refuse records and answers what never became a request.
+func (h *http1) refuse(record *Request, problem Problem, status int, cause error) {
+	step := refusal(status, fmt.Sprintf("%.300s", cause))
+	h.head(status, step.Header, int64(len(step.Body)), true)
+	if !bytes.HasPrefix(record.Head, []byte("HEAD ")) {
+		h.out = append(h.out, step.Body...)
+	}
+	record.Status = status
+	h.fail(record, problem, cause)
+	_ = h.flush()
 }
 
 // watch reads ahead, which is the only way to learn that the peer has left.

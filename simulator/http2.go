@@ -80,9 +80,10 @@ func (s *Simulator) serveStream(w http.ResponseWriter, request *http.Request) {
 	}
 	st := &stream{conn: c, ctx: request.Context(), writer: w, control: http.NewResponseController(w), body: request.Body}
 	record := &Request{Arrived: time.Now()}
-	c.fill(record, request, st)
+	room := claim{budget: &s.budget} // with no allowance, as a connection has many streams
+	c.fill(record, request, st, &room)
 	_ = st.control.SetReadDeadline(time.Time{})
-	if c.exchange(record, request.URL, st); st.aborted {
+	if c.exchange(record, request.URL, st, &room); st.aborted {
 		panic(http.ErrAbortHandler) // how net/http resets a stream
 	}
 }

@@ -6,12 +6,20 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/webhook-conform/conform/reference/signature"
+)
+
+const (
+	// maxExamined is the largest body that can be a challenge, and in which the cause of a mismatch is looked for.
+	// Both make several copies of it.
+	maxExamined = 1 << 20
+	maxID       = 4 << 10 // a longer one is taken for no id
 )
 
 // A Verdict is the result of checking a request's signature. It is zero if the endpoint has no secret.
@@ -22,7 +30,7 @@ type Verdict struct {
 	Time   time.Time `json:"timestamp,omitzero"` // the signed timestamp, if the signature itself is genuine
 	Secret int       `json:"secret,omitempty"`   // the index of the secret that matched
 
-	// Explanation is set only in a record that has left the process, where Explain no longer has the secret.
+	// Explanation is set only where Explain cannot look for it, as in a record that has left the process.
 	Explanation signature.Explanation `json:"explanation,omitzero"`
 
 	explain func(signature.Request, time.Time) signature.Explanation
@@ -30,6 +38,18 @@ type Verdict struct {
 
 // Checked reports whether there was a secret to check against.
 func (v Verdict) Checked() bool { return v.Scheme != "" }
+
+// forgoSearch settles the explanation of the failures for which Explain would try every usual mistake.
+func (v *Verdict) forgoSearch(err error) {
+	for cause, kind := range map[signature.Cause]error{
+		signature.CauseMismatch: signature.ErrMismatch, signature.CauseMissing: signature.ErrMissing, signature.CauseMalformed: signature.ErrMalformed,
+	} {
+		if errors.Is(err, kind) {
+			text := fmt.Sprintf("The signature is not valid (%v). In a body of over %s, no cause is looked for.", err, formatSize(maxExamined))
+			v.explain, v.Explanation = nil, signature.Explanation{Cause: cause, Text: text}
+		}
+	}
+}
 
 // Signed returns the request in the form that package signature verifies.
 func (r *Request) Signed() signature.Request {
@@ -81,11 +101,17 @@ func inspect(r *Request, with *signing, key func(*Request) string) (answer Step)
 	if r.EventID == "" {
 		r.EventID = commonID(r)
 	}
+	if len(r.EventID) > maxID {
+		r.EventID = ""
+	}
 	if with != nil && with.verifier != nil {
 		verified, err := with.verifier.Verify(r.Signed(), r.Arrived)
 		r.Signature = Verdict{Scheme: with.scheme.Name(), Valid: err == nil, Time: verified.Time, Secret: verified.Secret, explain: with.explain}
 		if err != nil {
 			r.Signature.Reason = err.Error()
+		}
+		if len(r.Body) > maxExamined {
+			r.Signature.forgoSearch(err)
 		}
 	}
 	if reply, ok := challenge(r, with); ok {
@@ -125,6 +151,9 @@ func commonID(r *Request) string {
 // challenge answers the scheme's own challenge with its secret, and any well-known one as far as that needs none.
 // Discord's is left to its own scheme: {"type":1} could be anyone's event.
 func challenge(r *Request, with *signing) (signature.Answer, bool) {
+	if len(r.Body) > maxExamined {
+		return signature.Answer{}, false
+	}
 	if with != nil && with.scheme.IsChallenge(r.Header, r.Body) {
 		if with.verifier != nil {
 			if answer, ok := with.verifier.Answer(r.Signed(), r.Arrived); ok {

@@ -3,6 +3,7 @@ package simulator_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,4 +60,23 @@ func TestChallengesWithoutAScheme(t *testing.T) {
 	b.Expect(answering.Requests()).To(ConsistOf(HaveField("Signature.Checked()", false)))
 	b.Expect(b.post(deaf.URL, challenge)).To(And(HaveField("Status", 503), HaveField("Body", "")))
 	b.Expect(deaf.Requests()).To(ConsistOf(HaveField("Challenge", true)))
+}
+
+func TestNoCauseIsLookedForInAHugeBody(t *testing.T) {
+	b := start(t, simulator.Config{Scheme: signature.GitHub, Secrets: []signature.Secret{"secret"}})
+	signer, err := signature.GitHub.NewSigner("secret")
+	b.Expect(err).NotTo(HaveOccurred())
+	for i, want := range []signature.Cause{signature.CauseTrailingNewline, signature.CauseMismatch} {
+		body := strings.Repeat("a", 1<<20-1+i)
+		signed, err := signer.Sign(signature.Message{Body: []byte(body)})
+		b.Expect(err).NotTo(HaveOccurred())
+		b.post(b.sim.URL+"/s/200", body+"\n", "X-Hub-Signature-256", signed.Headers.HTTP().Get("X-Hub-Signature-256"))
+		b.Expect(b.sim.Journal.Requests(nil)[i].Explain().Cause).To(Equal(want))
+	}
+}
+
+func TestHugeIDsAndChallengesAreNeither(t *testing.T) {
+	b := start(t, simulator.Config{})
+	b.post(b.sim.URL+"/s/200", `{"type":"url_verification","challenge":"c","id":"`+strings.Repeat("a", 1<<20)+`"}`)
+	b.Expect(b.wait(nil)).To(And(HaveField("Challenge", false), HaveField("Event", HavePrefix("sha256:"))))
 }

@@ -45,16 +45,27 @@ func TestWhatIsNotAWholeRequest(t *testing.T) {
 		status  int
 		body    string
 	}{
-		"nothing":          {problem: simulator.NoRequest},
-		"not HTTP":         {send: "hello\r\n\r\n", problem: simulator.Malformed, status: 400},
-		"TLS":              {send: "\x16\x03\x01", problem: simulator.BadTLS},
-		"stalled head":     {send: post, stall: true, problem: simulator.Malformed, status: 400},
-		"long head":        {send: post + "A: " + strings.Repeat("a", 140<<10) + "\r\n\r\n", problem: simulator.Malformed, status: 431},
-		"short body":       {send: post + "Content-Length: 9\r\n\r\nabc", problem: simulator.CutShort, status: 400, body: "abc"},
-		"stalled body":     {send: post + "Content-Length: 9\r\n\r\nabc", stall: true, problem: simulator.CutShort, status: 400, body: "abc"},
-		"short chunk":      {send: post + "Transfer-Encoding: chunked\r\n\r\n9\r\nabc", problem: simulator.CutShort, status: 400, body: "abc"},
-		"oversize":         {send: post + "Expect: 100-continue\r\nContent-Length: 1073741824\r\n\r\n", problem: simulator.Oversize, status: 413},
-		"oversize, chunks": {send: post + "Transfer-Encoding: chunked\r\n\r\nf\r\n123456789abcdef\r\n", problem: simulator.Oversize, status: 413, body: "123456789ab"},
+		"nothing":           {problem: simulator.NoRequest},
+		"not HTTP":          {send: "hello\r\n\r\n", problem: simulator.Malformed, status: 400},
+		"TLS":               {send: "\x16\x03\x01", problem: simulator.BadTLS},
+		"stalled head":      {send: post, stall: true, problem: simulator.Malformed, status: 400},
+		"long head":         {send: post + "A: " + strings.Repeat("a", 140<<10) + "\r\n\r\n", problem: simulator.Malformed, status: 431},
+		"long target":       {send: "GET /" + strings.Repeat("a", 140<<10) + " HTTP/1.1\r\n\r\n", problem: simulator.Malformed, status: 414},
+		"no Host":           {send: "GET /s/200 HTTP/1.1\r\n\r\n", problem: simulator.Malformed, status: 400},
+		"no Host, absolute": {send: "GET http://x/s/200 HTTP/1.1\r\n\r\n", problem: simulator.Malformed, status: 400},
+		"bad Host":          {send: "GET /s/200 HTTP/1.1\r\nHost: a b\r\n\r\n", problem: simulator.Malformed, status: 400},
+		"two Hosts":         {send: post + "Host: y\r\n\r\n", problem: simulator.Malformed, status: 400},
+		"space in a name":   {send: post + "Content-Length : 0\r\n\r\n", problem: simulator.Malformed, status: 400},
+		"chunks in 1.0":     {send: "POST /s/200 HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", problem: simulator.Malformed, status: 400},
+		"unknown coding":    {send: post + "Transfer-Encoding: gzip, chunked\r\n\r\n", problem: simulator.Malformed, status: 501},
+		"unframed coding":   {send: post + "Transfer-Encoding: chunked, gzip\r\n\r\n", problem: simulator.Malformed, status: 400},
+		"CONNECT":           {send: "CONNECT x:1 HTTP/1.1\r\nHost: x:1\r\n\r\n", problem: simulator.Malformed, status: 501},
+		"plain HTTP 2":      {send: "PRI * HTTP/2.0\r\n\r\n", problem: simulator.Malformed, status: 505},
+		"short body":        {send: post + "Content-Length: 9\r\n\r\nabc", problem: simulator.CutShort, status: 400, body: "abc"},
+		"stalled body":      {send: post + "Content-Length: 9\r\n\r\nabc", stall: true, problem: simulator.CutShort, status: 400, body: "abc"},
+		"short chunk":       {send: post + "Transfer-Encoding: chunked\r\n\r\n9\r\nabc", problem: simulator.CutShort, status: 400, body: "abc"},
+		"oversize":          {send: post + "Expect: 100-continue\r\nContent-Length: 1073741824\r\n\r\n", problem: simulator.Oversize, status: 413},
+		"oversize, chunks":  {send: post + "Transfer-Encoding: chunked\r\n\r\nf\r\n123456789abcdef\r\n", problem: simulator.Oversize, status: 413, body: "123456789ab"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			config := simulator.Config{MaxBody: 10}
@@ -171,6 +182,13 @@ func TestAnswersKeepToHTTP(t *testing.T) {
 	b.Expect(io.ReadAll(b.dial("POST /s/205 HTTP/1.0\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\nhi"))).
 		To(And(HavePrefix("HTTP/1.1 205"), MatchRegexp(`\nDate: \w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT\r\nContent-Length: 0\r\n`)))
 	b.Expect(b.post(b.sim.URL+"/s/307:to=%2Fa%20%C3%A9%2520", "").Header.Get("Location")).To(Equal("/a%20%C3%A9%20"))
+	b.Expect(b.post(b.sim.URL+"/s/307:to=%2F%3Ca%7C%22", "").Header.Get("Location")).To(Equal("/%3Ca%7C%22"))
+	for status, name := range map[string]string{"401": "Www-Authenticate", "405": "Allow", "407": "Proxy-Authenticate"} {
+		b.Expect(b.post(b.sim.URL+"/s/"+status, "").Header).To(HaveKey(name))
+	}
+	b.Expect(io.ReadAll(b.dial("POST /s/200 HTTP/1.1\r\nHost:\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"))).
+		To(And(HavePrefix("HTTP/1.1 200"), ContainSubstring("Connection: close")))
+	b.Expect(io.ReadAll(b.dial("HEAD /s/200 HTTP/1.1\r\n\r\n"))).To(And(HavePrefix("HTTP/1.1 400"), HaveSuffix("\r\n\r\n")))
 }
 
 // It is not parallel, as it counts all that the process allocates.

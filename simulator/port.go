@@ -37,8 +37,8 @@ func (s *Simulator) Listen(addr string, kind Certificate) (*Port, error) {
 }
 
 func (s *Simulator) listen(listener net.Listener, addr string, kind Certificate, advertise string) (*Port, error) {
-	if kind != "" && (!kind.known() || s.config.CA == nil) {
-		return nil, fmt.Errorf("the certificate %q needs a CA, and to be valid, expired, self-signed or wrong-name", kind)
+	if err := s.canPresent(kind); kind != "" && err != nil {
+		return nil, err
 	}
 	if listener == nil {
 		var err error

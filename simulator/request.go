@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"time"
@@ -16,6 +17,7 @@ const (
 	Malformed Problem = "malformed"  // not HTTP, or a head that is too long or never ended
 	CutShort  Problem = "cut-short"  // the body ended early, or stalled
 	Oversize  Problem = "oversize"   // the body is over the limit; it got 413
+	Busy      Problem = "busy"       // open requests or connections were at their limit; it got 503, or was closed
 )
 
 // A Request is the journal's record of one request, or of a connection that never became one.
@@ -107,12 +109,16 @@ func (r Request) GomegaString() string {
 
 // size estimates the memory that the record holds: the head counts twice, for its parsed copy.
 func (r *Request) size() int64 {
-	size := 1024 + cap(r.Body) + 2*len(r.Head) + 64*len(r.Header) + len(r.Event) + len(r.Detail)
+	const perField = 96
+	size := 1024 + cap(r.Body) + 2*len(r.Head) + len(r.Event) + len(r.Detail) + len(r.Step)
+	if r.Header != nil {
+		size += perField * bytes.Count(r.Head, []byte("\n"))
+	}
 	if r.Head == nil {
 		size += len(r.Target)
 		for name, values := range r.Header {
 			for _, value := range values {
-				size += len(name) + len(value)
+				size += perField + len(name) + len(value)
 			}
 		}
 	}

@@ -103,3 +103,18 @@ func FuzzParseScript(f *testing.F) {
 		}
 	})
 }
+
+func FuzzParseSize(f *testing.F) {
+	for _, seed := range []string{"512", "1.5 MB", "1024TiB", "1e3kib", "NaN"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		size, err := ParseSize(text)
+		if err != nil {
+			return
+		}
+		if again, err := ParseSize(formatSize(size)); size < 1 || size > 1<<50 || again != size {
+			t.Fatalf("%q is %d, and then %d, %v", text, size, again, err)
+		}
+	})
+}

@@ -28,10 +28,9 @@ import (
 
 // The limits that a zero Config has.
 const (
-	DefaultMaxBody    = 32 << 20
-	DefaultMaxRecords = 10_000
-
-	defaultMaxBytes     = 128 << 20
+	defaultMaxBody      = 32 << 20
+	defaultMaxRecords   = 10_000
+	defaultMaxBytes     = 64 << 20
 	defaultStallTimeout = 30 * time.Second
 	defaultWaitTimeout  = 30 * time.Second
 )
@@ -55,11 +54,26 @@ type Config struct {
 	// connection's goroutine, and must not change the record.
 	OnEnd func(*Request)
 
-	MaxBody      int64         // a longer request gets 413
-	MaxRecords   int           // in the journal
-	MaxBytes     int64         // in the journal; 128 MiB if zero
+	MaxBody      int64         // a longer request gets 413; 32 MiB if zero
+	MaxRecords   int           // in the journal; 10,000 if zero
+	MaxBytes     int64         // in the journal; 64 MiB if zero
 	StallTimeout time.Duration // the longest silence in the middle of a request; 30 s if zero
 	WaitTimeout  time.Duration // for Endpoint.Wait; 30 s if zero
+}
+
+// Limits are the bytes that a simulator may hold.
+type Limits struct {
+	Body    int64 // of one request
+	Open    int64 // of all the requests whose exchanges have not ended
+	Journal int64 // which keeps its latest record, however large
+}
+
+// Limits returns the limits that the Config sets or leaves to their defaults.
+func (c Config) Limits() Limits {
+	body := cmp.Or(c.MaxBody, defaultMaxBody)
+	// The largest body must fit beside some heads, and one of unknown length is held twice while its pieces are joined.
+	open := 2*min(max(body, defaultMaxBody), 1<<60) + 8<<20
+	return Limits{Body: body, Open: open, Journal: cmp.Or(c.MaxBytes, defaultMaxBytes)}
 }
 
 // A Simulator is a running set of endpoints.
@@ -78,6 +92,7 @@ type Simulator struct {
 	http2     *http.Server
 	handover  handover
 	positions positions
+	budget    budget
 	lastID    atomic.Uint64 // of scripts
 
 	routes sync.RWMutex
@@ -97,7 +112,8 @@ func New(config Config) (*Simulator, error) {
 	if config.MaxBody < 0 || config.MaxRecords < 0 || config.MaxBytes < 0 || config.StallTimeout < 0 {
 		return nil, errors.New("a limit of the simulator cannot be negative")
 	}
-	config.MaxBody = cmp.Or(config.MaxBody, DefaultMaxBody)
+	limits := config.Limits()
+	config.MaxBody = limits.Body
 	config.StallTimeout = cmp.Or(config.StallTimeout, defaultStallTimeout)
 	signing, err := newSigning(config.Scheme, config.Secrets)
 	if err != nil {
@@ -107,10 +123,11 @@ func New(config Config) (*Simulator, error) {
 	s := &Simulator{
 		signing: signing,
 		config:  config,
-		Journal: &Journal{maxRecords: cmp.Or(config.MaxRecords, DefaultMaxRecords), maxBytes: cmp.Or(config.MaxBytes, defaultMaxBytes)},
+		Journal: &Journal{maxRecords: cmp.Or(config.MaxRecords, defaultMaxRecords), maxBytes: limits.Journal},
 		byName:  map[string]*Endpoint{}, byPath: map[string]*Endpoint{}, conns: map[*conn]struct{}{},
 		kinds: map[string]Certificate{}, issued: map[issued]*tls.Certificate{},
 	}
+	s.budget.free.Store(limits.Open)
 	s.positions.reset()
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	if config.CA != nil {

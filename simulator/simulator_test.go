@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -49,12 +50,12 @@ func TestPositionIsKeptPerEvent(t *testing.T) {
 func TestRouting(t *testing.T) {
 	b := start(t, simulator.Config{})
 	e := b.handle(simulator.EndpointConfig{Name: "a", Path: "/hook", Script: simulator.MustParseScript("201")})
-	for path, want := range map[string]int{"/hook": 201, "/hook/": 201, "/hook/below?q": 201, "/hooks": 404, "/s/oops": 400} {
+	for path, want := range map[string]int{"/hook": 201, "/hook/": 201, "/hook/below?q": 201, "/hook" + strings.Repeat("/", 100_000): 201, "/hooks": 404, "/s/oops": 400} {
 		b.Expect(b.post(b.sim.URL+path, "").Status).To(Equal(want), path)
 	}
 	for want, config := range map[string]simulator.EndpointConfig{
 		"already has the path": {Path: "/hook/"}, "outside /s/": {Path: "/s"}, "is not 1 to 100 letters": {Name: "<b>"},
-		"step 2": {Script: simulator.Script{{}, {Status: 99}}},
+		"limit of 1000 bytes": {Path: strings.Repeat("/a", 501)}, "step 2": {Script: simulator.Script{{}, {Status: 99}}},
 	} {
 		b.Expect(b.sim.Handle(config)).Error().To(MatchError(ContainSubstring(want)))
 	}

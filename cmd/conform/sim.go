@@ -4,17 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
-	"github.com/webhook-conform/conform/internal/userfile"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/simulator/sandbox"
 )
 
 func simCommand() *cobra.Command {
 	var flags sandbox.Config
-	var file, secret, secretFile, token string
+	var file, token string
+	var secret *secretFlags
 	cmd := &cobra.Command{
 		Use:   "sim",
 		Short: "Run the sandbox: scripted endpoints, rogue DNS, a control API and a page",
@@ -42,17 +43,23 @@ xN repeats one, and the last repeats for ever. Each event has its own place in t
 					return err
 				}
 			}
-			if secretFile != "" {
-				if secret, err = userfile.Secret(secretFile); err != nil {
+			if cmd.Flags().Changed("secret") && secret.text == "" {
+				return errors.New("--secret is empty")
+			}
+			if secret.text != "" || secret.file != "" { // the environment must not beat the file
+				if flags.Secret, err = secret.optional(); err != nil {
 					return err
 				}
 			}
-			if cmd.Flags().Changed("secret") && secret == "" {
-				return errors.New("--secret is empty")
-			}
-			flags.Secret, flags.Token = signature.Secret(secret), signature.Secret(token)
+			flags.Token = signature.Secret(token)
 			config = simConfig(config, flags)
 			config.Log = cmd.OutOrStdout()
+			limits, err := config.Limits()
+			if err != nil {
+				return err
+			}
+			// Left alone, the collector lets the heap grow to twice what is held. A lower GOMEMLIMIT stays.
+			debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), max(limits.Journal, limits.Body)+limits.Open+simOverhead))
 			running, err := sandbox.New(config)
 			if err != nil {
 				return err
@@ -68,8 +75,7 @@ xN repeats one, and the last repeats for ever. Each event has its own place in t
 	f.StringVar(&flags.DNS, "dns", "", "`address` of the DNS server (default "+simDNS+"; a free port if --listen is moved)")
 	f.StringVar(&file, "config", "", "YAML `file` of settings, endpoints and DNS names")
 	f.StringVar(&flags.Scheme, "scheme", "", "signature scheme to check requests against: a `name` or a file")
-	f.StringVar(&secret, "secret", "", "the scheme's `secret` (or CONFORM_SECRET)")
-	f.StringVar(&secretFile, "secret-file", "", "`file` that holds the secret")
+	secret = addSecretFlags(cmd, "the scheme's `secret`")
 	f.StringArrayVar(&flags.Targets, "target", nil, "`URL` to which the page may send test events and replays; repeats")
 	f.StringVar(&flags.Journal, "journal", "", "`file` of JSON lines that keeps the requests, and is opened again at the next start")
 	f.StringVar(&flags.Trap, "trap", "", "`IP` address of a trap on the endpoints' port, for DNS rebinding")
@@ -78,13 +84,15 @@ xN repeats one, and the last repeats for ever. Each event has its own place in t
 	f.StringVar(&token, "token", "", "`token` of the control API (or CONFORM_TOKEN); needed beyond loopback")
 	f.StringVar(&flags.MaxBody, "max-body", "", "a request over this `size` gets 413 (default 32MiB)")
 	f.IntVar(&flags.MaxRecords, "max-records", 0, "`number` of requests kept in memory (default 10000)")
-	f.StringVar(&flags.MaxBytes, "max-bytes", "", "`size` of the requests kept in memory (default 128MiB)")
-	cmd.MarkFlagsMutuallyExclusive("secret", "secret-file")
+	f.StringVar(&flags.MaxBytes, "max-bytes", "", "`size` of the requests kept in memory (default 64MiB)")
 	return cmd
 }
 
 // The DNS port is not the one that sender certification uses, so that both can run.
 const simListen, simAdmin, simDNS = "127.0.0.1:8780", "127.0.0.1:8781", "127.0.0.1:8753"
+
+// simOverhead is the memory for all but requests.
+const simOverhead = 32 << 20
 
 // simConfig lets a flag beat the file, and the file the environment and the defaults.
 func simConfig(c, flags sandbox.Config) sandbox.Config {

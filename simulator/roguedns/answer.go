@@ -44,7 +44,10 @@ type Programme struct {
 	Cycle   bool     // start again after the last answer
 }
 
-const maxAnswers = 1000
+const (
+	maxAnswers = 1000
+	maxAddrs   = 100 // in one answer; the query log keeps them too
+)
 
 // Addrs is the answer with these addresses.
 func Addrs(addrs ...netip.Addr) Answer { return Answer{Addrs: addrs} }
@@ -138,8 +141,8 @@ func (a Answer) check() error {
 		return errors.New("an answer is one of addresses, an alias or a failure")
 	case count(a.Times > 0, a.For > 0, a.Hold) > 1:
 		return errors.New("an answer lasts for one of xN, for=TIME or hold")
-	case len(a.Addrs) > maxAnswers:
-		return fmt.Errorf("an answer may have at most %d addresses", maxAnswers)
+	case len(a.Addrs) > maxAddrs:
+		return fmt.Errorf("an answer may have at most %d addresses", maxAddrs)
 	case a.CNAME != "":
 		_, err := canonical(a.CNAME)
 		return err
@@ -189,35 +192,4 @@ func canonical(name string) (string, error) {
 		return "", fmt.Errorf("%.80q is not a host name that ends in .test, the only zone served", name)
 	}
 	return name, nil
-}
-
-// A position is where one record type stands in its answers.
-type position struct {
-	index, given int
-	since        time.Time
-}
-
-func (p *position) next(answers []Answer, cycle bool, now time.Time) Answer {
-	if len(answers) == 0 {
-		return Answer{}
-	}
-	if a := answers[p.index]; a.For > 0 && p.given > 0 && now.Sub(p.since) >= a.For {
-		p.advance(len(answers), cycle)
-	}
-	a := answers[p.index]
-	if p.given++; p.given == 1 {
-		p.since = now
-	}
-	if !a.Hold && a.For == 0 && p.given >= a.Times {
-		p.advance(len(answers), cycle)
-	}
-	return a
-}
-
-func (p *position) advance(answers int, cycle bool) {
-	if p.index+1 < answers {
-		*p = position{index: p.index + 1}
-	} else if cycle {
-		*p = position{}
-	}
 }

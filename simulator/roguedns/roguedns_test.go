@@ -99,6 +99,20 @@ func TestOnlyItsOwnZone(t *testing.T) {
 	g.Expect(s.Queries(roguedns.For("Example.invalid."))).To(ConsistOf(And(HaveField("Type", "A"), HaveField("Answer()", "refused"))))
 }
 
+func TestANameWithOthersBelowItExists(t *testing.T) {
+	g, s := NewWithT(t), roguedns.Start(t)
+	codes := func() (all []string) {
+		for _, name := range []string{"TEST", "c.test", "b.c.test", "x.c.test"} {
+			all = append(all, ask(t, s, "udp", name, dns.TypeA))
+		}
+		return all
+	}
+	g.Expect(errors.Join(s.SetAddrs("a.b.c.test"), s.SetAddrs("a.b.c.test"))).To(Succeed())
+	g.Expect(codes()).To(Equal([]string{"NOERROR", "NOERROR", "NOERROR", "NXDOMAIN"}))
+	g.Expect(s.Remove("a.b.c.test")).To(Succeed())
+	g.Expect(codes()).To(Equal([]string{"NOERROR", "NXDOMAIN", "NXDOMAIN", "NXDOMAIN"}))
+}
+
 func TestSilenceIsLogged(t *testing.T) {
 	g, s := NewWithT(t), roguedns.Start(t)
 	g.Expect(s.Set("a.test", roguedns.Programme{Answers: answers(t, "silence")})).To(Succeed())
@@ -126,6 +140,7 @@ func TestBadAnswers(t *testing.T) {
 	for text, want := range map[string]string{
 		"127.0.0.2, 127.0.0.256": `answer 2 ("127.0.0.256")`, "": "expected addresses", "::1 servfail": "one of addresses", "::1 x0": "takes a count",
 		"::1 x2 hold": "one of xN", "::1 for=5": "with its unit", "cname=example.com": "ends in .test", "::1%lo": "cannot carry",
+		strings.Repeat("::1+", 101): "at most 100 addresses",
 	} {
 		NewWithT(t).Expect(roguedns.ParseAnswers(text)).Error().To(MatchError(ContainSubstring(want)), text)
 	}
@@ -143,16 +158,23 @@ func FuzzParseAnswers(f *testing.F) {
 	})
 }
 
-func TestRebindingCatchesOnlyCheckThenDial(t *testing.T) {
-	g, s := NewWithT(t), roguedns.Start(t)
-	allowed, forbidden := netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.1")
+func listenWithTrap(t *testing.T) (net.Listener, *roguedns.Trap) {
 	listener, trap, err := roguedns.ListenWithTrap("127.0.0.2:0", "127.0.0.1")
 	if errors.Is(err, syscall.EADDRNOTAVAIL) { // macOS has only 127.0.0.1
-		allowed = netip.IPv6Loopback()
 		listener, trap, err = roguedns.ListenWithTrap("[::1]:0", "127.0.0.1")
 	}
-	g.Expect(err).NotTo(HaveOccurred())
-	defer trap.Close()
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() {
+		listener.Close()
+		trap.Close()
+	})
+	return listener, trap
+}
+
+func TestRebindingCatchesOnlyCheckThenDial(t *testing.T) {
+	g, s := NewWithT(t), roguedns.Start(t)
+	listener, trap := listenWithTrap(t)
+	allowed, forbidden := netip.MustParseAddrPort(listener.Addr().String()).Addr(), netip.MustParseAddr("127.0.0.1")
 	endpoint := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) })}
 	go func() { _ = endpoint.Serve(listener) }()
 	defer endpoint.Close()
@@ -182,16 +204,14 @@ func TestRebindingCatchesOnlyCheckThenDial(t *testing.T) {
 
 	g.Expect(s.Resolver().LookupHost(t.Context(), "naive.test")).To(ConsistOf(allowed.String()))
 	g.Expect(post("naive.test", &net.Dialer{Resolver: s.Resolver()})).To(Equal(http.StatusOK))
-	g.Expect(trap.Hits(nil)).To(ConsistOf(And(HaveField("Host", HavePrefix("naive.test:")), HaveField("Target", "/hook"), HaveField("Data", HaveSuffix("marker1")))))
+	g.Expect(trap.Hits(nil)).To(ConsistOf(And(HaveField("Host", HavePrefix("naive.test:")), HaveField("Target", "/hook"))))
 }
 
 func TestTrapCountsEveryAccept(t *testing.T) {
 	g := NewWithT(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	trap, err := roguedns.NewTrap("127.0.0.1:0")
-	g.Expect(err).NotTo(HaveOccurred())
-	defer trap.Close()
+	_, trap := listenWithTrap(t)
 	for _, addr := range trap.Addrs {
 		mute, err := net.Dial("tcp", addr.String())
 		g.Expect(err).NotTo(HaveOccurred())

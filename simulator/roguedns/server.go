@@ -42,6 +42,7 @@ type Server struct {
 
 	mu    sync.Mutex
 	names map[string]*name
+	below map[string]int // how many names lie under each domain
 }
 
 type name struct {
@@ -75,7 +76,7 @@ func New(addr string) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the DNS server: %w", err)
 	}
-	s := &Server{Addr: streams.Addr().String(), names: map[string]*name{}}
+	s := &Server{Addr: streams.Addr().String(), names: map[string]*name{}, below: map[string]int{}}
 	for _, server := range []*dns.Server{{PacketConn: packets}, {Listener: streams}} {
 		started := make(chan error, 2)
 		server.Handler = dns.HandlerFunc(s.serve)
@@ -137,7 +138,7 @@ func (s *Server) Close() (err error) {
 	return err
 }
 
-// Set gives a name its programme, from the start. A name without one does not exist.
+// Set gives a name its programme, from the start. A name without one has no records.
 func (s *Server) Set(host string, programme Programme) error {
 	host, err := canonical(host)
 	if err != nil {
@@ -156,8 +157,19 @@ func (s *Server) Set(host string, programme Programme) error {
 	if len(s.names) >= maxNames && s.names[host] == nil {
 		return fmt.Errorf("there are %d names already, which is the limit", maxNames)
 	}
+	if s.names[host] == nil {
+		s.countBelow(host, 1)
+	}
 	s.names[host] = &name{Programme: programme}
 	return nil
+}
+
+func (s *Server) countBelow(host string, change int) {
+	for _, parent, ok := strings.Cut(host, "."); ok; _, parent, ok = strings.Cut(parent, ".") {
+		if s.below[parent] += change; s.below[parent] == 0 {
+			delete(s.below, parent)
+		}
+	}
 }
 
 // SetAddrs makes a name resolve to these addresses from now on.
@@ -177,7 +189,10 @@ func (s *Server) Flip(host string) error {
 
 // Remove forgets a name.
 func (s *Server) Remove(host string) error {
-	return s.with(host, func(host string, _ *name) { delete(s.names, host) })
+	return s.with(host, func(host string, _ *name) {
+		delete(s.names, host)
+		s.countBelow(host, -1)
+	})
 }
 
 func (s *Server) with(host string, change func(string, *name)) error {
@@ -230,100 +245,4 @@ func (s *Server) Resolver() *net.Resolver {
 	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, s.Addr)
 	}}
-}
-
-func (n *name) sequence(qtype uint16) ([]Answer, *position) {
-	answers, at := n.A, &n.a
-	if qtype == dns.TypeAAAA {
-		answers, at = n.AAAA, &n.aaaa
-	}
-	if len(answers) == 0 {
-		answers = n.Answers
-	}
-	return answers, at
-}
-
-func (s *Server) serve(w dns.ResponseWriter, request *dns.Msg) {
-	if len(request.Question) != 1 { // a header may promise a question that is not there
-		_ = w.WriteMsg(new(dns.Msg).SetRcodeFormatError(request))
-		return
-	}
-	question := request.Question[0]
-	query := &Query{
-		Time: time.Now(), Name: strings.TrimSuffix(strings.ToLower(question.Name), "."), Type: dns.Type(question.Qtype).String(),
-		Network: w.RemoteAddr().Network(), Remote: w.RemoteAddr().String(),
-	}
-	reply := new(dns.Msg).SetReply(request)
-	// Stub resolvers distrust a reply that does not offer recursion.
-	reply.Authoritative, reply.RecursionAvailable = true, true
-	size := dns.MinMsgSize
-	if edns := request.IsEdns0(); edns != nil {
-		size = int(edns.UDPSize())
-		reply.SetEdns0(dns.DefaultMsgSize, false)
-	}
-	if query.Network == "tcp" {
-		size = dns.MaxMsgSize
-	}
-	s.resolve(question, query, reply, size)
-	reply.Rcode = map[Failure]int{ServFail: dns.RcodeServerFailure, NXDomain: dns.RcodeNameError, Refused: dns.RcodeRefused}[query.Failure]
-	silent := query.Failure == Silence
-	s.queries.add(query, &query.Seq)
-	if !silent {
-		_ = w.WriteMsg(reply) // a client that has left needs no answer
-	}
-}
-
-func (s *Server) resolve(question dns.Question, query *Query, reply *dns.Msg, size int) {
-	if !dns.IsSubDomain("test.", question.Name) {
-		query.Failure, reply.Authoritative = Refused, false
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// Only an address that reaches the client moves a name on: not another type of query, nor a reply that must be asked for again.
-	before := map[*position]position{}
-	defer func() {
-		reply.Truncate(size)
-		if query.Overflow = reply.Truncated; query.Overflow || question.Qtype != dns.TypeA && question.Qtype != dns.TypeAAAA {
-			for at, was := range before {
-				*at = was
-			}
-		}
-	}()
-	for owner, host := question.Name, query.Name; ; {
-		n := s.names[host]
-		if n == nil {
-			query.Failure = NXDomain
-			return
-		}
-		answers, at := n.sequence(question.Qtype)
-		if _, looped := before[at]; looped || len(before) > maxAliases {
-			query.Failure, reply.Answer = ServFail, nil
-			return
-		}
-		before[at] = *at
-		answer := at.next(answers, n.Cycle, query.Time)
-		header := dns.RR_Header{Name: owner, Rrtype: question.Qtype, Class: dns.ClassINET, Ttl: answer.TTL}
-		query.Failure = answer.Failure
-		for _, addr := range answer.Addrs {
-			switch {
-			case addr.Is4() && question.Qtype == dns.TypeA:
-				reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: addr.AsSlice()})
-			case addr.Is6() && question.Qtype == dns.TypeAAAA:
-				reply.Answer = append(reply.Answer, &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()})
-			default:
-				continue
-			}
-			query.Addrs = append(query.Addrs, addr)
-		}
-		if answer.CNAME == "" {
-			return
-		}
-		host, _ = canonical(answer.CNAME) // checked by Set
-		owner, header.Rrtype = host+".", dns.TypeCNAME
-		reply.Answer = append(reply.Answer, &dns.CNAME{Hdr: header, Target: owner})
-		if query.Aliases = append(query.Aliases, host); question.Qtype == dns.TypeCNAME {
-			return
-		}
-	}
 }

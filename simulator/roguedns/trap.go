@@ -2,7 +2,6 @@ package roguedns
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -18,8 +18,9 @@ import (
 
 const (
 	trapPatience = 2 * time.Second // for a peer to say what it came for
-	trapKeeps    = 8 << 10
-	trapReads    = 1 << 20
+	trapKeeps    = 1 << 10         // of a host or target
+	trapHead     = 64 << 10
+	trapBody     = 1 << 20
 )
 
 // A Trap listens on an address that a sender must refuse. Every TCP accept is a hit, whatever follows it.
@@ -42,43 +43,30 @@ type Hit struct {
 	Remote string    `json:"remote"`
 	Host   string    `json:"host,omitempty"`   // the Host header, or the TLS server name
 	Target string    `json:"target,omitempty"` // the path and query
-	Data   []byte    `json:"-"`                // the first 8 KiB received
 	Done   bool      `json:"done"`             // nothing more will be learnt
-}
-
-// NewTrap starts a trap on an address such as "127.0.0.1:8080".
-func NewTrap(addr string) (*Trap, error) {
-	var second net.Listener
-	first, err := listenWith(addr, func(bound *net.TCPAddr) (err error) {
-		if bound.IP.IsLoopback() && bound.IP.To4() != nil && hasIPv6Loopback() {
-			second, err = net.Listen("tcp", fmt.Sprintf("[::1]:%d", bound.Port))
-		}
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("starting the trap: %w", err)
-	}
-	if second == nil {
-		return startTrap(first), nil
-	}
-	return startTrap(first, second), nil
 }
 
 // ListenWithTrap returns a listener on addr, for the simulator, and a trap on the same port of another host address.
 // A rebinding name changes only the address, so the two must share the port. Port 0 finds one that is free on both.
 func ListenWithTrap(addr, trapHost string) (net.Listener, *Trap, error) {
 	var trap *Trap
-	listener, err := listenWith(addr, func(bound *net.TCPAddr) (err error) {
-		trapAddr := net.JoinHostPort(trapHost, fmt.Sprint(bound.Port))
-		if !bound.IP.Equal(net.IPv6loopback) {
-			trap, err = NewTrap(trapAddr)
-			return err
-		}
-		alone, err := net.Listen("tcp", trapAddr) // ::1 is the allowed address
+	listener, err := listenWith(addr, func(bound *net.TCPAddr) error {
+		port := strconv.Itoa(bound.Port)
+		first, err := net.Listen("tcp", net.JoinHostPort(trapHost, port))
 		if err != nil {
 			return fmt.Errorf("starting the trap: %w", err)
 		}
-		trap = startTrap(alone)
+		listeners := []net.Listener{first}
+		// ::1 may be the allowed address.
+		if ip := first.Addr().(*net.TCPAddr).IP; ip.IsLoopback() && ip.To4() != nil && !bound.IP.Equal(net.IPv6loopback) && hasIPv6Loopback() {
+			second, err := net.Listen("tcp", net.JoinHostPort("::1", port))
+			if err != nil {
+				first.Close()
+				return fmt.Errorf("starting the trap: %w", err)
+			}
+			listeners = append(listeners, second)
+		}
+		trap = startTrap(listeners...)
 		return nil
 	})
 	return listener, trap, err
@@ -122,22 +110,19 @@ func (t *Trap) accept(ctx context.Context, listener net.Listener) {
 
 func (t *Trap) hear(conn net.Conn, hit *Hit) {
 	_ = conn.SetDeadline(time.Now().Add(trapPatience))
-	var data bytes.Buffer
 	var host, target string
-	reader := bufio.NewReader(io.TeeReader(io.LimitReader(conn, trapReads), &data))
+	limited := &io.LimitedReader{R: conn, N: trapHead}
+	reader := bufio.NewReader(limited)
 	if first, _ := reader.Peek(1); string(first) == "\x16" {
 		_ = tls.Server(readerConn{conn, reader}, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			host = hello.ServerName
 			return nil, errors.ErrUnsupported
 		}}).Handshake()
 	} else if request, err := http.ReadRequest(reader); err == nil {
-		host, target = request.Host, request.RequestURI
+		host, target, limited.N = request.Host, request.RequestURI, trapBody
 		_, _ = io.Copy(io.Discard, request.Body)
 	}
-	t.hits.change(func() {
-		hit.Host, hit.Target, hit.Done = kept(host), kept(target), true
-		hit.Data = bytes.Clone(data.Bytes()[:min(data.Len(), trapKeeps)])
-	})
+	t.hits.change(func() { hit.Host, hit.Target, hit.Done = kept(host), kept(target), true })
 	if target != "" {
 		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 18\r\n\r\nThis is the trap.\n")
 	}

@@ -14,14 +14,13 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/webhook-conform/conform/internal/browsertest"
-	"github.com/webhook-conform/conform/simulator"
 )
 
 // BenchmarkControlAPI times calls on a full journal of 1 KiB requests.
 func BenchmarkControlAPI(b *testing.B) {
 	const calls = 20
 	r := start(b, Config{})
-	fill(r, simulator.DefaultMaxRecords)
+	fill(r, fullJournal)
 	for _, c := range [][2]string{
 		{"list", "requests"}, {"filter", "requests?event=evt_old3000"}, {"events", "events?limit=50"},
 		{"search", "events?limit=50&q=NOWHERE"}, {"view", "requests/5000/view"}, {"export", "journal"},
@@ -71,7 +70,7 @@ func BenchmarkPageDuringBurst(b *testing.B) {
 		}, 4);
 	})`
 	r := start(b, Config{})
-	fill(r, simulator.DefaultMaxRecords)
+	fill(r, fullJournal)
 	v := open(r)
 	r.Expect(chromedp.Call(v.Context(), performance.Enable, performance.EnableParams{TimeDomain: performance.EnableTimeDomainThreadTicks})).Error().NotTo(HaveOccurred())
 	busySeconds := func() float64 {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -28,16 +30,15 @@ func head(r *simulator.Request) []byte {
 	return b.Bytes()
 }
 
-// raw returns a request that parses again. The journal keeps no chunk framing, so a chunked body becomes one chunk.
-func raw(r *simulator.Request) []byte {
-	whole := slices.Clone(head(r))
-	if r.Head == nil || r.Declared >= 0 {
-		return append(whole, r.Body...)
+// writeRaw writes a request that parses again. The journal keeps no chunk framing, so a chunked body becomes one chunk.
+func writeRaw(w io.Writer, r *simulator.Request) {
+	var before, after string
+	if r.Head != nil && r.Declared < 0 {
+		if after = "0\r\n\r\n"; len(r.Body) > 0 {
+			before, after = fmt.Sprintf("%x\r\n", len(r.Body)), "\r\n"+after
+		}
 	}
-	if len(r.Body) > 0 {
-		whole = fmt.Appendf(whole, "%x\r\n%s\r\n", len(r.Body), r.Body)
-	}
-	return append(whole, "0\r\n\r\n"...)
+	_, _ = (&net.Buffers{head(r), []byte(before), r.Body, []byte(after)}).WriteTo(w) // the caller has left
 }
 
 func eventFile(r *simulator.Request) string {

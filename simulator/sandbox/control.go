@@ -1,23 +1,16 @@
 package sandbox
 
 import (
-	"bytes"
-	"crypto/subtle"
 	"embed"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/webhook-conform/conform/internal/ui"
 )
-
-const maxControlBody = 1 << 20
 
 var (
 	//go:embed page/index.html page/*.js openapi.yaml
@@ -61,16 +54,6 @@ func (s *Sandbox) routes() []route {
 		{"DELETE /api/dns/queries", "", s.clearQueries},
 		{"GET /api/trap", "cursor limit wait count", s.listHits},
 	}
-}
-
-// A refusal is an error with its own status. Any other error is the caller's bad input.
-type refusal struct {
-	status int
-	error
-}
-
-func refuse(status int, format string, args ...any) error {
-	return refusal{status, fmt.Errorf(format, args...)}
 }
 
 func (s *Sandbox) handler() http.Handler {
@@ -117,77 +100,4 @@ func (s *Sandbox) handler() http.Handler {
 		}
 		mux.ServeHTTP(w, r)
 	})
-}
-
-// checkOrigin keeps other sites out. Host stops one that rebinds its name to loopback; beyond loopback the host may have
-// any name, and the token does that job. Origin stops one that calls from the user's browser.
-func (s *Sandbox) checkOrigin(r *http.Request) error {
-	host := (&url.URL{Host: r.Host}).Hostname()
-	if addr, _ := netip.ParseAddr(host); s.loopback && !addr.IsLoopback() && !strings.EqualFold(host, "localhost") {
-		return refuse(http.StatusForbidden, "the control side answers only to localhost and loopback addresses; use %s", s.URL)
-	}
-	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
-	if origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host ||
-		strings.HasPrefix(r.URL.Path, "/api/") && (site == "cross-site" || site == "same-site") {
-		return refuse(http.StatusForbidden, "the control side takes no calls from other sites")
-	}
-	return nil
-}
-
-func (s *Sandbox) authorise(r *http.Request) error {
-	kind, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if s.config.Token != "" && (!strings.EqualFold(kind, "Bearer") || subtle.ConstantTimeCompare([]byte(token), []byte(s.config.Token)) != 1) {
-		return refuse(http.StatusUnauthorized, "send the sandbox's token as Authorization: Bearer TOKEN")
-	}
-	return nil
-}
-
-func fail(w http.ResponseWriter, err error) {
-	status := http.StatusBadRequest
-	if refused, ok := errors.AsType[refusal](err); ok {
-		status = refused.status
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = reply(w, struct {
-		Error string `json:"error"`
-	}{err.Error()})
-}
-
-// reply returns nil, for a handler to return: a caller that has left cannot be told anything.
-func reply[T any](w http.ResponseWriter, value T) error {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(value)
-	return nil
-}
-
-func done(w http.ResponseWriter) error {
-	w.WriteHeader(http.StatusNoContent)
-	return nil
-}
-
-// decode reads a JSON body, whatever type it claims: curl -d says that it is a form. An empty body sets nothing.
-func decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
-	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxControlBody))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d KiB", maxControlBody>>10)
-	}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); err != nil || len(data) == 0 {
-		return err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return fmt.Errorf("%s must be of type %s, not %s", wrong.Field, wrong.Type.Kind(), wrong.Value)
-	} else if ok {
-		return errors.New("the body must be a JSON object")
-	}
-	if err == nil && decoder.InputOffset() < int64(len(data)) {
-		err = errors.New("text follows the object")
-	}
-	if err != nil {
-		return fmt.Errorf("reading the body as JSON: %w", err)
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -212,7 +213,7 @@ func TestCurlAndRawGiveTheSameRequest(t *testing.T) {
 		{Method: "POST", Target: "/a", Host: "h", Header: http.Header{}, Body: []byte("body"), Declared: -1},
 		{Method: "POST", Head: []byte("POST /a HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n"), Body: []byte("body"), Declared: -1},
 	} {
-		parsed, err := http.ReadRequest(bufio.NewReader(strings.NewReader(string(raw(record)))))
+		parsed, err := http.ReadRequest(bufio.NewReader(strings.NewReader(string(rawText(record)))))
 		r.Expect(err).NotTo(HaveOccurred())
 		r.Expect(io.ReadAll(parsed.Body)).To(BeEquivalentTo("body"))
 	}
@@ -236,4 +237,10 @@ func TestTerminal(t *testing.T) {
 	_, _ = r.DNS.Resolver().LookupIP(t.Context(), "ip4", "none.test.")
 	r.Eventually(log).Should(gbytes.Say(`DNS A none.test → nxdomain`))
 	r.Expect(log.Contents()).NotTo(Or(ContainSubstring("\x1b"), ContainSubstring(testSecret), ContainSubstring("hidden"), ContainSubstring("##[")))
+}
+
+func rawText(r *simulator.Request) []byte {
+	var b bytes.Buffer
+	writeRaw(&b, r)
+	return b.Bytes()
 }

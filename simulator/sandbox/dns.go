@@ -51,8 +51,11 @@ func changeName(w http.ResponseWriter, err error) error {
 	return done(w)
 }
 
+// A waiter is the Wait method of the DNS server or the trap.
+type waiter[T any] func(ctx context.Context, n int, match func(T) bool) ([]T, error)
+
 // latest waits as the query asks, and returns the last items and how many there were in all.
-func latest[T any](ctx context.Context, q *query, wait func(context.Context, int, func(T) bool) ([]T, error), match func(T) bool) ([]T, int) {
+func latest[T any](ctx context.Context, q *query, wait waiter[T], match func(T) bool) ([]T, int) {
 	ctx, cancel := context.WithTimeout(ctx, q.wait)
 	defer cancel()
 	found, _ := wait(ctx, q.count, match) // running out of time is no error: the caller sees what there was
@@ -64,7 +67,7 @@ func (s *Sandbox) listQueries(w http.ResponseWriter, r *http.Request) error {
 		roguedns.Query
 		Answer string `json:"answer"`
 	}
-	q, err := parseQuery(r)
+	q, err := parseQuery(r.URL.Query())
 	if err != nil {
 		return err
 	}
@@ -83,7 +86,7 @@ func (s *Sandbox) listQueries(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Sandbox) listHits(w http.ResponseWriter, r *http.Request) error {
-	q, err := parseQuery(r)
+	q, err := parseQuery(r.URL.Query())
 	if err != nil {
 		return err
 	}

@@ -1,8 +1,11 @@
 package sandbox
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -10,6 +13,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	. "github.com/onsi/gomega"
 
@@ -82,9 +86,9 @@ func FuzzReadJournal(f *testing.F) {
 	f.Add([]byte(savedLine + "\n" + savedLine[:40]))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var saved bytes.Buffer
-		count, _ := readJournal(bytes.NewReader(data), 1<<20, func(r simulator.Request) {
-			raw(&r)
-			if err := writeLine(&saved, &r); err != nil {
+		count, _ := readJournal(iotest.HalfReader(bytes.NewReader(data)), 1<<20, func(r simulator.Request) {
+			writeRaw(io.Discard, &r)
+			if out := bufio.NewWriter(&saved); cmp.Or(writeLine(out, r), out.Flush()) != nil {
 				t.Skip("JSON reads some times that it does not write")
 			}
 		})
@@ -116,6 +120,7 @@ func TestConfigFile(t *testing.T) {
 		"secret: ${SANDBOX_UNSET}":                                            "${SANDBOX_UNSET} is not set",
 		"secret: s":                                                           "needs a scheme",
 		"targets: [localhost:3000]":                                           "whole URL",
+		"endpoints:\n  a: {script: 200, headers: {x-a: b, X-A: c}}":           `"X-A" is given twice`,
 		"max_body: lots":                                                      "expected a size",
 		"endpoints:\n  a: {script: 200, path: /s/a}":                          "outside /s/",
 		"endpoints:\n  a: {steps: [{step: hang, body: x}]}":                   "sends no answer",

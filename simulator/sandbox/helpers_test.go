@@ -26,7 +26,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const testSecret = "whsec_sandboxTestSecret"
+const (
+	testSecret  = "whsec_sandboxTestSecret"
+	fullJournal = 10_000 // the default limit on records
+)
 
 // spec is openapi.yaml as JSON.
 var spec = sync.OnceValue(func() []byte {

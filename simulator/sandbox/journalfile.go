@@ -20,18 +20,6 @@ const journalFormat = 1
 
 const linePrefix = `{"format":`
 
-// A journalLine is one record of a journal file.
-type journalLine struct {
-	Format int `json:"format"`
-	simulator.Request
-}
-
-func writeLine(w io.Writer, r *simulator.Request) error {
-	line := journalLine{journalFormat, *r}
-	line.Signature.Explanation = r.Explain() // the secret will not be there when the file is read
-	return json.NewEncoder(w).Encode(line)
-}
-
 // restored counts what was read from a journal file.
 type restored struct {
 	Records int `json:"records"`
@@ -42,6 +30,7 @@ type restored struct {
 func readJournal(from io.Reader, maxLine int, add func(simulator.Request)) (count restored, err error) {
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLine)
+	lines.Split(longLines())
 	number := 1
 	for ; lines.Scan(); number++ {
 		text := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
@@ -69,6 +58,19 @@ func readJournal(from io.Reader, maxLine int, add func(simulator.Request)) (coun
 	return count, err
 }
 
+// longLines is bufio.ScanLines, which would search a line again from its start after each read.
+func longLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
+}
+
 func isTorn(text []byte) bool {
 	shared := min(len(text), len(linePrefix))
 	return string(text[:shared]) == linePrefix[:shared] &&
@@ -77,10 +79,15 @@ func isTorn(text []byte) bool {
 
 func (s *Sandbox) restore(from io.Reader) (restored, error) {
 	const roomForHead = 8 << 20 // JSON can spell a byte as six, and the head is there several times
-	return readJournal(from, int(min(2*s.maxBody+roomForHead, 1<<31-1)), s.Simulator.Journal.Restore)
+	s.restoring.Lock()
+	defer s.restoring.Unlock()
+	return readJournal(from, int(min(s.limits.Body/3*4+roomForHead, 1<<31-1)), func(r simulator.Request) {
+		s.Simulator.Journal.Restore(r)
+		collectAfter(&r)
+	})
 }
 
-// A journalFile gets each record in one write as its exchange ends, so a killed process loses none that had ended.
+// A journalFile gets each record as its exchange ends, so a killed process loses none that had ended.
 type journalFile struct {
 	warn    func(format string, args ...any)
 	opened  chan struct{} // holds back requests that end while the file is still being read
@@ -89,13 +96,14 @@ type journalFile struct {
 
 	mu     sync.Mutex
 	file   *os.File
-	torn   bool // the file does not end with a line end
+	out    *bufio.Writer
+	torn   bool // the file may not end with a line end
 	failed error
 }
 
 func newJournalFile(warn func(string, ...any)) *journalFile {
 	opened := make(chan struct{})
-	return &journalFile{warn: warn, opened: opened, release: sync.OnceFunc(func() { close(opened) })}
+	return &journalFile{warn: warn, out: bufio.NewWriterSize(nil, piece), opened: opened, release: sync.OnceFunc(func() { close(opened) })}
 }
 
 func (j *journalFile) open(path string, restore func(io.Reader) (restored, error)) error {
@@ -123,22 +131,17 @@ func (j *journalFile) open(path string, restore func(io.Reader) (restored, error
 
 func (j *journalFile) append(r *simulator.Request) {
 	<-j.opened
-	line := bytes.NewBufferString("\n")
-	err := writeLine(line, r)
+	record := explained(r) // which can be slow, so not under the lock
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.file == nil {
 		return
 	}
-	if !j.torn {
-		line.Next(1)
+	if j.out.Reset(j.file); j.torn {
+		_ = j.out.WriteByte('\n')
 	}
-	if err == nil {
-		var n int
-		if n, err = j.file.Write(line.Bytes()); n > 0 {
-			j.torn = err != nil
-		}
-	}
+	err := cmp.Or(writeLine(j.out, record), j.out.Flush())
+	j.torn = err != nil
 	if err != nil && j.failed == nil {
 		j.failed = fmt.Errorf("the journal file is missing records: %w", err)
 		j.warn("%s", plain.Line(j.failed.Error()))

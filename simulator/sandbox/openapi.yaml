@@ -224,7 +224,7 @@ components:
   schemas:
     Target: {type: integer, default: 0, description: An index into the sandbox's targets}
     Validity: {type: string, enum: [valid, invalid, unchecked]}
-    Problem: {type: string, enum: [no-request, tls, malformed, cut-short, oversize]}
+    Problem: {type: string, enum: [no-request, tls, malformed, cut-short, oversize, busy]}
     Headers: {type: object, additionalProperties: {type: array, items: {type: string}}}
     Name: {$ref: "#/components/schemas/Programme", required: [name], properties: {name: {type: string}}, unevaluatedProperties: false}
     Programme:

@@ -278,7 +278,7 @@ func burst(ctx context.Context, r *rig, n int, pause time.Duration) *errgroup.Gr
 func TestPageBehindATokenWithAFullJournalAndABurst(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{Token: "open-sesame"})
-	fill(r, simulator.DefaultMaxRecords)
+	fill(r, fullJournal)
 	v := open(r)
 	v.WaitText("#state", "locked")
 	v.Expect(v.Problems()).To(ConsistOf(ContainSubstring("401")))

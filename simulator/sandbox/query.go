@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -19,6 +18,7 @@ const (
 	defaultLimit = 100
 	maxLimit     = 10_000
 	maxWait      = 5 * time.Minute
+	maxSearch    = 1000 // bytes
 )
 
 // A query is the parameters of a listing. It is used by one goroutine.
@@ -30,8 +30,8 @@ type query struct {
 	tests            []func(*simulator.Request) bool
 }
 
-func parseQuery(r *http.Request) (*query, error) {
-	q := &query{Values: r.URL.Query()}
+func parseQuery(values url.Values) (*query, error) {
+	q := &query{Values: values}
 	var problems []error
 	number := func(name string, fallback, least, most uint64) uint64 {
 		if q.Get(name) == "" {
@@ -89,11 +89,11 @@ func filter(name, value string) (func(*simulator.Request) bool, error) {
 		if len(digits) == 1 {
 			width = 100
 		}
-		n, err := strconv.Atoi(digits)
+		n, err := strconv.ParseUint(digits, 10, 16)
 		if err != nil || len(value) != 3 {
 			return nil, errors.New("status must be like 503 or 5xx")
 		}
-		return func(r *simulator.Request) bool { return r.Status/width == n }, nil
+		return func(r *simulator.Request) bool { return r.Status/width == int(n) }, nil
 	case "signature":
 		if value != "valid" && value != "invalid" && value != "unchecked" {
 			return nil, errors.New("signature must be valid, invalid or unchecked")
@@ -108,6 +108,9 @@ func filter(name, value string) (func(*simulator.Request) bool, error) {
 			"attempts": (*simulator.Request).IsAttempt, "ended": (*simulator.Request).HasEnded, "restored": isRestored,
 		}[name]
 		return func(r *simulator.Request) bool { return is(r) == want }, nil
+	}
+	if len(value) > maxSearch {
+		return nil, fmt.Errorf("q may have at most %d bytes", maxSearch)
 	}
 	return search(value), nil
 }
@@ -127,21 +130,34 @@ func verdict(r *simulator.Request) string {
 // search looks for text in a record's head, body, step and problem, in any letter case.
 func search(text string) func(*simulator.Request) bool {
 	needle := bytes.ToLower([]byte(text))
-	ascii := utf8.RuneCount(needle) == len(needle)
-	var scratch []byte
+	var window []byte
 	holds := func(haystack []byte) bool {
-		if !ascii {
-			return bytes.Contains(bytes.ToLower(haystack), needle)
-		}
-		scratch = append(scratch[:0], haystack...)
-		for i, c := range scratch {
-			if c-'A' <= 'Z'-'A' {
-				scratch[i] = c + 'a' - 'A'
+		window = window[:0]
+		for text := range pieces(haystack) {
+			// The end of the last piece stays, for a match that spans two.
+			window = appendLower(append(window[:0], window[max(0, len(window)-len(needle)):]...), text)
+			if bytes.Contains(window, needle) {
+				return true
 			}
 		}
-		return bytes.Contains(scratch, needle)
+		return false
 	}
 	return func(r *simulator.Request) bool {
 		return holds(head(r)) || holds(r.Body) || holds([]byte(r.Path+" "+r.Event+" "+r.Step+" "+string(r.Problem)))
 	}
+}
+
+// appendLower is bytes.ToLower with no allocation for ASCII.
+func appendLower(to, text []byte) []byte {
+	start := len(to)
+	to = append(to, text...)
+	lower := to[start:]
+	for i, c := range lower {
+		if c >= utf8.RuneSelf {
+			return append(to[:start+i], bytes.ToLower(text[i:])...)
+		} else if c-'A' <= 'Z'-'A' {
+			lower[i] = c + 'a' - 'A'
+		}
+	}
+	return to
 }

@@ -2,29 +2,15 @@ package sandbox
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
-	"unicode/utf8"
 
 	"github.com/webhook-conform/conform/simulator"
 )
-
-// requestView is a record with its body as text too, which is what most callers want.
-type requestView struct {
-	simulator.Request
-	Text *string `json:"body,omitempty"`
-}
-
-func viewOf(r *simulator.Request) requestView {
-	view := requestView{Request: *r}
-	if view.Signature.Explanation = r.Explain(); utf8.Valid(r.Body) {
-		view.Text = new(string(r.Body))
-	}
-	return view
-}
 
 // matching returns shared snapshots, so that listing a full journal copies none of it.
 func (s *Sandbox) matching(q *query) (found []*simulator.Request, revision uint64) {
@@ -38,21 +24,43 @@ func (s *Sandbox) matching(q *query) (found []*simulator.Request, revision uint6
 	return found, revision
 }
 
+// await returns the matching records once there are enough, or those there are when ctx ends. Unlike Journal.Wait it keeps
+// no record while it waits: one that the journal has dropped is not to be listed, and must not stay in memory.
+func (s *Sandbox) await(ctx context.Context, q *query) []*simulator.Request {
+	journal := s.Simulator.Journal
+	for over := false; ; {
+		found, revision := s.matching(q)
+		if over || len(found) >= q.count || ctx.Err() != nil {
+			return found
+		}
+		matched := map[uint64]bool{}
+		for _, r := range found {
+			matched[r.Seq] = true
+		}
+		for !over && len(matched) < q.count {
+			over = journal.WaitChange(ctx, revision) != nil
+			var changed []*simulator.Request
+			changed, revision = journal.Changes(revision)
+			for _, r := range changed {
+				if q.match(r) {
+					matched[r.Seq] = true
+				}
+			}
+		}
+	}
+}
+
 func (s *Sandbox) listRequests(w http.ResponseWriter, r *http.Request) error {
-	q, err := parseQuery(r)
+	q, err := parseQuery(r.URL.Query())
 	if err != nil {
 		return err
 	}
 	if !q.Has("restored") { // or an earlier run's attempts would pass today's test
 		q.tests = append(q.tests, func(r *simulator.Request) bool { return !r.Restored })
 	}
-	found, _ := s.matching(q)
 	ctx, cancel := context.WithTimeout(r.Context(), q.wait)
 	defer cancel()
-	for len(found) < q.count && ctx.Err() == nil && err == nil { // Wait also counts records that have since been cleared
-		_, err = s.Simulator.Journal.Wait(ctx, q.count, q.match) // running out of time is no error: the caller sees what there was
-		found, _ = s.matching(q)
-	}
+	found := s.await(ctx, q)
 	total := len(found)
 	if found = found[:min(total, q.limit)]; total > 0 {
 		q.cursor = found[len(found)-1].Seq
@@ -60,15 +68,14 @@ func (s *Sandbox) listRequests(w http.ResponseWriter, r *http.Request) error {
 	// Written a record at a time, as a page can be as large as the journal.
 	w.Header().Set("Content-Type", "application/json")
 	out := bufio.NewWriterSize(w, 64<<10)
-	encoder := json.NewEncoder(out)
 	fmt.Fprintf(out, `{"total":%d,"cursor":%d,"more":%t,"journal":`, total, q.cursor, total > len(found))
-	_ = encoder.Encode(s.Simulator.Journal.Stats())
+	_ = json.NewEncoder(out).Encode(s.Simulator.Journal.Stats())
 	fmt.Fprint(out, `,"requests":[`)
 	for i, record := range found {
 		if i > 0 {
 			fmt.Fprint(out, ",")
 		}
-		if encoder.Encode(viewOf(record)) != nil {
+		if writeView(out, record) != nil {
 			break // the caller has left
 		}
 	}
@@ -95,7 +102,10 @@ func (s *Sandbox) getRequest(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return reply(w, viewOf(record))
+	w.Header().Set("Content-Type", "application/json")
+	out := bufio.NewWriter(w)
+	_ = cmp.Or(writeView(out, record), out.Flush()) // the caller has left
+	return nil
 }
 
 func (s *Sandbox) rawRequest(w http.ResponseWriter, r *http.Request) error {
@@ -104,7 +114,7 @@ func (s *Sandbox) rawRequest(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	download(w, fmt.Sprintf("request-%d.http", record.Seq))
-	_, _ = w.Write(raw(record))
+	writeRaw(w, record)
 	return nil
 }
 
@@ -125,7 +135,7 @@ func download(w http.ResponseWriter, name string) {
 }
 
 func (s *Sandbox) exportJournal(w http.ResponseWriter, r *http.Request) error {
-	q, err := parseQuery(r)
+	q, err := parseQuery(r.URL.Query())
 	if err != nil {
 		return err
 	}
@@ -133,7 +143,7 @@ func (s *Sandbox) exportJournal(w http.ResponseWriter, r *http.Request) error {
 	download(w, "journal.jsonl")
 	out := bufio.NewWriterSize(w, 64<<10)
 	for _, record := range found {
-		if writeLine(out, record) != nil {
+		if writeLine(out, explained(record)) != nil {
 			break // the caller has left
 		}
 	}

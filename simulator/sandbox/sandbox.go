@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -34,13 +35,15 @@ type Sandbox struct {
 	config   Config
 	scheme   *signature.Scheme
 	ca       *simulator.CA
-	maxBody  int64
+	limits   simulator.Limits
 	loopback bool // the control side is reachable only from this host
 	admin    *http.Server
 	file     *journalFile
 	terminal terminal
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+
+	restoring sync.Mutex // a line can be as large as a body, so one file is read at a time
 
 	mu        sync.Mutex
 	endpoints map[string]endpoint
@@ -126,13 +129,12 @@ func (s *Sandbox) prepare(admin *net.TCPAddr) (err error) {
 
 func (s *Sandbox) startSimulator() (err error) {
 	c := s.config
-	config := simulator.Config{Listen: cmp.Or(c.Listen, "127.0.0.1:0"), Advertise: c.Advertise, MaxRecords: c.MaxRecords, MaxBody: simulator.DefaultMaxBody}
-	for text, limit := range map[*string]*int64{&c.MaxBody: &config.MaxBody, &c.MaxBytes: &config.MaxBytes} {
-		if *text != "" {
-			if *limit, err = simulator.ParseSize(*text); err != nil {
-				return fmt.Errorf("the limit %q: %w", *text, err)
-			}
-		}
+	if s.limits, err = c.Limits(); err != nil {
+		return err
+	}
+	config := simulator.Config{
+		Listen: cmp.Or(c.Listen, "127.0.0.1:0"), Advertise: c.Advertise, MaxBody: s.limits.Body, MaxRecords: c.MaxRecords, MaxBytes: s.limits.Journal,
+		OnEnd: s.ended,
 	}
 	if c.Scheme != "" {
 		if s.scheme, err = schemefile.Load(c.Scheme); err != nil {
@@ -149,18 +151,32 @@ func (s *Sandbox) startSimulator() (err error) {
 	}
 	if c.Journal != "" {
 		s.file = newJournalFile(s.terminal.line)
-		config.OnEnd = s.file.append
 	}
 	if c.Trap != "" {
 		if config.Listener, s.Trap, err = roguedns.ListenWithTrap(config.Listen, c.Trap); err != nil {
 			return fmt.Errorf("%w (the trap shares the endpoints' port, so they need different addresses, such as 127.0.0.2 and a trap on 127.0.0.1)", err)
 		}
 	}
-	config.Scheme, config.Secrets, config.CA, s.maxBody = s.scheme, secrets(c.Secret), s.ca, config.MaxBody
+	config.Scheme, config.Secrets, config.CA = s.scheme, secrets(c.Secret), s.ca
 	if s.Simulator, err = simulator.New(config); err != nil && config.Listener != nil {
 		config.Listener.Close()
 	}
 	return err
+}
+
+func (s *Sandbox) ended(r *simulator.Request) {
+	if s.file != nil {
+		s.file.append(r)
+	}
+	collectAfter(r)
+}
+
+// collectAfter frees what a huge record has pushed out of the journal. Such records come faster than the collector reacts,
+// and each would get new memory. A collection is quick, as bodies hold no pointers.
+func collectAfter(r *simulator.Request) {
+	if len(r.Body) > 4<<20 {
+		runtime.GC()
+	}
 }
 
 func secrets(secret signature.Secret) []signature.Secret {

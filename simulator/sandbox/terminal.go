@@ -76,30 +76,29 @@ func (s *Sandbox) greet() {
 func (s *Sandbox) follow(ctx context.Context) {
 	s.running.Go(func() { s.followRequests(ctx) })
 	s.running.Go(func() {
-		var last uint64
-		for err := error(nil); err == nil; time.Sleep(batchPause) {
-			var queries []roguedns.Query
-			queries, err = s.DNS.Wait(ctx, 1, func(q roguedns.Query) bool { return q.Seq > last })
-			for _, q := range queries {
-				last = q.Seq
-				s.terminal.line("%s  DNS %s %s → %s", q.Time.Format(clock), q.Type, plain.Line(q.Name), plain.Line(q.Answer()))
-			}
-		}
+		followLog(ctx, s.DNS.Wait, func(q roguedns.Query) uint64 { return q.Seq }, func(q roguedns.Query) {
+			s.terminal.line("%s  DNS %s %s → %s", q.Time.Format(clock), q.Type, plain.Line(q.Name), plain.Line(q.Answer()))
+		})
 	})
-	if s.Trap == nil {
-		return
-	}
-	s.running.Go(func() {
-		var last uint64
-		for err := error(nil); err == nil; time.Sleep(batchPause) {
-			var hits []roguedns.Hit
-			hits, err = s.Trap.Wait(ctx, 1, func(h roguedns.Hit) bool { return h.Seq > last })
-			for _, h := range hits {
-				last = h.Seq
+	if s.Trap != nil {
+		s.running.Go(func() {
+			followLog(ctx, s.Trap.Wait, func(h roguedns.Hit) uint64 { return h.Seq }, func(h roguedns.Hit) {
 				s.terminal.line("%s  TRAP %s connected to %s", h.Time.Format(clock), h.Remote, h.Local)
-			}
+			})
+		})
+	}
+}
+
+func followLog[T any](ctx context.Context, wait waiter[T], seq func(T) uint64, show func(T)) {
+	var last uint64
+	for err := error(nil); err == nil; time.Sleep(batchPause) {
+		var items []T
+		items, err = wait(ctx, 1, func(item T) bool { return seq(item) > last })
+		for _, item := range items {
+			last = seq(item)
+			show(item)
 		}
-	})
+	}
 }
 
 func (s *Sandbox) followRequests(ctx context.Context) {

@@ -98,7 +98,7 @@ type eventView struct {
 }
 
 func (s *Sandbox) listEvents(w http.ResponseWriter, r *http.Request) error {
-	q, err := parseQuery(r)
+	q, err := parseQuery(r.URL.Query())
 	if err != nil {
 		return err
 	}
@@ -148,6 +148,12 @@ func (s *Sandbox) listEvents(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, list)
 }
 
+// requestView is a record whose body, if it is shown whole, is text.
+type requestView struct {
+	simulator.Request
+	Text *string `json:"body,omitempty"`
+}
+
 func (s *Sandbox) viewRequest(w http.ResponseWriter, r *http.Request) error {
 	record, err := s.record(r)
 	if err != nil {
@@ -172,11 +178,11 @@ func (s *Sandbox) viewRequest(w http.ResponseWriter, r *http.Request) error {
 		Count     int           `json:"count"`
 		Timeline  []attemptView `json:"timeline"`
 	}{
-		Request: requestView{Request: *record}, BodyBytes: len(record.Body), Clipped: len(shown) < len(record.Body),
+		Request: requestView{Request: explained(record)}, BodyBytes: len(record.Body), Clipped: len(shown) < len(record.Body),
 		HeadText: plain.Lines(string(head(record))), BodyText: plain.Lines(string(shown)), Curl: s.curl(record), EventFile: eventFile(record),
 		CanSign: secret != "", Count: len(attempts), Timeline: append([]attemptView{}, timeline(attempts, from, from+maxTimeline)...),
 	}
-	view.Request.Signature.Explanation, view.Request.Head, view.Request.Body = record.Explain(), nil, nil
+	view.Request.Head, view.Request.Body = nil, nil
 	if !view.Clipped && utf8.Valid(shown) {
 		view.Request.Text = new(string(shown))
 	}

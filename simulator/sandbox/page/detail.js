@@ -46,7 +46,7 @@ function draw() {
       r.attempt && view.timeline.length > 0 && timeline(),
       r.problem && h('p.note.warn', {}, h('strong', {}, r.problem), ': ', r.detail || 'The peer connected, and left without sending anything.'),
       r.excess && h('p.note.warn', {}, `${count(r.excess, 'byte')} came behind the body. Content-Length may be too small, as when it counts characters.`),
-      r.method && r.problem !== 'oversize' && verdict(r.signature)),
+      r.method && r.problem !== 'oversize' && r.problem !== 'busy' && verdict(r.signature)),
     h('div.tabs', {}, names.map(name =>
       h('button', {id: `tab-${name}`, ariaCurrent: name === shown ? 'true' : null, onclick: () => { tab = name; draw(); }}, name))),
     h('div.pad.stack', {}, h('div.stack.tight', {id: 'panel'}, tabs[shown]()), r.method && actions(r),
