@@ -21,7 +21,8 @@ func sendCommand() *cobra.Command {
 		Use:   "send --target URL",
 		Short: "Send signed test events, with no provider account",
 		Long: `Sends events as a provider would, and shows the answers. They are real requests, with real effects.
-Exits 0 if each was accepted (or, when forged or stale, refused with a 4xx), 1 if not, and 2 if nothing answers.`,
+Exits 0 if each was accepted (or, when forged or stale, refused with a 4xx), 1 if not, and 2 if nothing answers.
+A stale request may go either way if its scheme sets no limit on age.`,
 		Example: `  conform send --target http://127.0.0.1:3000/webhook --scheme stripe --secret-file stripe.key
   conform send --target $URL --event invoice.json --set data.amount=500
   conform send --target $URL --duplicate 8 --concurrent
@@ -42,8 +43,8 @@ Exits 0 if each was accepted (or, when forged or stale, refused with a 4xx), 1 i
 	flags.IntVar(&o.Count, "count", 1, "send `N` different events")
 	flags.IntVar(&burst, "burst", 0, "send `N` different events, 16 at a time")
 	flags.IntVar(&o.Concurrency, "concurrency", 1, "events in flight at once")
-	flags.IntVar(&o.Copies, "duplicate", 1, "send `N` copies of each event, each signed afresh")
-	flags.BoolVar(&o.Together, "concurrent", false, "send an event's copies at the same moment")
+	flags.IntVar(&o.Duplicate, "duplicate", 1, "send `N` copies of each event, each signed afresh")
+	flags.BoolVar(&o.Concurrent, "concurrent", false, "send an event's copies at the same moment")
 	flags.BoolVar(&o.Reorder, "reorder", false, "send --count versions of one object (at least 2), newest first")
 	flags.BoolVar(&o.Stale, "stale", false, "sign as of an hour ago")
 	flags.StringVar(&o.Forge, "forge", "", "forge in this `way`: wrong-secret, tampered-body or unsigned")

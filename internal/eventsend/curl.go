@@ -13,7 +13,7 @@ import (
 // Curl prints a curl command for each delivery, for a POSIX shell, and sends nothing.
 func (p *Plan) Curl(w io.Writer) error {
 	for e := range p.events {
-		for range p.Copies {
+		for range p.Duplicate {
 			request, address, err := p.sign(e)
 			if err != nil {
 				return err

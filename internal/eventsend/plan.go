@@ -4,17 +4,13 @@ package eventsend
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/webhook-conform/conform/harness/events"
@@ -27,6 +23,7 @@ const (
 	maxDeliveries  = 100_000
 	maxConcurrency = 256
 	maxRetries     = 20
+	maxInFlight    = 32 << 20 // bytes of bodies
 )
 
 // Options says what to send. Its errors name the flags of `conform send`.
@@ -39,12 +36,12 @@ type Options struct {
 	EventFile, EventType, ID string
 	Set                      []string
 
-	// Count events are each delivered Copies times, Concurrency of them at once.
-	Count, Copies, Concurrency int
-	// Together sends an event's copies at the same moment. Reorder sends versions of one object, newest first.
-	Together, Reorder, Stale bool
-	Forge                    string
-	Retry                    []time.Duration
+	// Count events are each delivered Duplicate times, Concurrency of them at once.
+	Count, Duplicate, Concurrency int
+	// Concurrent sends an event's copies at the same moment. Reorder sends versions of one object, newest first.
+	Concurrent, Reorder, Stale bool
+	Forge                      string
+	Retry                      []time.Duration
 	// Rate is in requests a second. Zero means no limit on loopback, and 10 elsewhere.
 	Rate    float64
 	Timeout time.Duration
@@ -64,8 +61,8 @@ func NewPlan(o Options) (*Plan, error) {
 	if o.Reorder {
 		o.Count = max(o.Count, 2)
 	}
-	if o.Together {
-		o.Copies = max(o.Copies, 2)
+	if o.Concurrent {
+		o.Duplicate = max(o.Duplicate, 2)
 	}
 	p := &Plan{Options: o}
 	if err := p.checkLimits(); err != nil {
@@ -96,13 +93,21 @@ func NewPlan(o Options) (*Plan, error) {
 	return p, p.chooseTwists()
 }
 
+// atOnce is how many requests can be in flight.
+func (o Options) atOnce() int {
+	if o.Concurrent {
+		return min(o.Concurrency, o.Count) * o.Duplicate
+	}
+	return min(o.Concurrency, o.Count)
+}
+
 func (o Options) checkLimits() error {
 	switch {
-	case o.Count < 1 || o.Copies < 1 || o.Concurrency < 1:
+	case o.Count < 1 || o.Duplicate < 1 || o.Concurrency < 1:
 		return errors.New("--count, --burst, --duplicate and --concurrency must be at least 1")
-	case o.Count > maxDeliveries/o.Copies:
+	case o.Count > maxDeliveries/o.Duplicate:
 		return fmt.Errorf("events times copies is over the limit of %d deliveries", maxDeliveries)
-	case o.Concurrency > maxConcurrency || o.Together && o.Concurrency*o.Copies > maxConcurrency:
+	case o.Concurrency > maxConcurrency || o.atOnce() > maxConcurrency:
 		return fmt.Errorf("at most %d requests may be sent at once", maxConcurrency)
 	case len(o.Retry) > maxRetries || slices.ContainsFunc(o.Retry, func(gap time.Duration) bool { return gap < 0 }):
 		return fmt.Errorf("--retry takes up to %d gaps, none negative", maxRetries)
@@ -138,44 +143,14 @@ func (p *Plan) loadEvent() (err error) {
 			edit = func(body []byte) ([]byte, error) { return setForm(body, path, value) }
 		}
 		if sample, err = edit(sample); err != nil {
-			return fmt.Errorf("--set %s: %w", path, err)
+			return fmt.Errorf("--set %.80s: %w", path, err)
 		}
 		p.edits = append(p.edits, edit)
 	}
+	if most := max(maxInFlight/len(sample), 1); p.atOnce() > most {
+		return fmt.Errorf("at most %d MiB may be sent at once, which is %d of this event: lower --concurrency or --duplicate", maxInFlight>>20, most)
+	}
 	return nil
-}
-
-var (
-	// hugeIndex would have sjson pad an array with that many nulls.
-	hugeIndex = regexp.MustCompile(`(^|\.)\d{5,}(\.|$)`)
-	intoArray = regexp.MustCompile(`^\d+(\.|$)`)
-)
-
-// setJSON takes a value as JSON if it is JSON and does not replace a string. A path that ends in ":" forces JSON.
-func setJSON(body []byte, path, value string) ([]byte, error) {
-	path, forced := strings.CutSuffix(path, ":")
-	if body[0] == '[' && !intoArray.MatchString(path) {
-		path = "0." + path
-	}
-	switch isJSON := json.Valid([]byte(value)); {
-	case hugeIndex.MatchString(path):
-		return nil, errors.New("that index is too large; write :123456 for a key made of digits")
-	case forced && !isJSON:
-		return nil, errors.New("the value after := is not JSON")
-	case !forced && (!isJSON || gjson.GetBytes(body, path).Type == gjson.String):
-		value = `"` + events.EscapeJSON(value) + `"`
-	}
-	changed, err := sjson.SetRawBytes(body, path, []byte(value))
-	if err == nil && bytes.Equal(changed, body) && !gjson.GetBytes(body, path).Exists() {
-		err = errors.New("nothing can be set at that path")
-	}
-	return changed, err
-}
-
-func setForm(body []byte, name, value string) ([]byte, error) {
-	form, err := url.ParseQuery(string(body))
-	form.Set(name, value)
-	return []byte(form.Encode()), err
 }
 
 func (p *Plan) chooseTwists() error {
@@ -215,7 +190,10 @@ func (p *Plan) chooseTwists() error {
 }
 
 // hostile reports whether a right receiver refuses these requests.
-func (p *Plan) hostile() bool { return p.Stale || p.Forge != "" }
+func (p *Plan) hostile() bool { return p.Stale && p.Scheme.Facts().Past.Value > 0 || p.Forge != "" }
+
+// eitherWay reports whether a right receiver may take or refuse them: they are stale, but the provider sets no window.
+func (p *Plan) eitherWay() bool { return p.Stale && !p.hostile() }
 
 // events yields the events in the order of sending.
 func (p *Plan) events(yield func(*events.Event) bool) {

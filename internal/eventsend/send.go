@@ -60,8 +60,8 @@ func (p *Plan) Send(ctx context.Context, observe func(Attempt)) (Summary, error)
 	r := &run{Plan: p, observe: observe, limiter: rate.NewLimiter(p.rate(), 1), summary: Summary{plan: p, statuses: map[int]int{}},
 		client: &http.Client{Transport: transport, Timeout: p.Timeout,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
-	if p.Together {
-		r.limiter = rate.NewLimiter(p.rate(), p.Copies)
+	if p.Concurrent {
+		r.limiter = rate.NewLimiter(p.rate(), p.Duplicate)
 	}
 
 	start := time.Now()
@@ -105,8 +105,8 @@ func (p *Plan) transport() (*http.Transport, error) {
 }
 
 func (r *run) deliverCopies(ctx context.Context, e *events.Event) error {
-	if !r.Together {
-		for number := range r.Copies {
+	if !r.Concurrent {
+		for number := range r.Duplicate {
 			if err := r.limiter.Wait(ctx); err != nil {
 				return err
 			}
@@ -116,12 +116,12 @@ func (r *run) deliverCopies(ctx context.Context, e *events.Event) error {
 		}
 		return nil
 	}
-	if err := r.limiter.WaitN(ctx, r.Copies); err != nil {
+	if err := r.limiter.WaitN(ctx, r.Duplicate); err != nil {
 		return err
 	}
 	var copies errgroup.Group
 	release := make(chan struct{})
-	for number := range r.Copies {
+	for number := range r.Duplicate {
 		copies.Go(func() error {
 			<-release
 			return r.deliver(ctx, e, number+1)

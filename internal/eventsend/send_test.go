@@ -2,6 +2,7 @@ package eventsend
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -55,7 +56,7 @@ func start(t testing.TB, s *signature.Scheme) *receiver {
 		w.WriteHeader(r.status(arrived))
 	}))
 	t.Cleanup(server.Close)
-	r.Options = Options{Target: server.URL + "/in?a=1", Scheme: s, Secret: private, Count: 1, Copies: 1, Concurrency: 1, Timeout: time.Minute}
+	r.Options = Options{Target: server.URL + "/in?a=1", Scheme: s, Secret: private, Count: 1, Duplicate: 1, Concurrency: 1, Timeout: time.Minute}
 	return r
 }
 
@@ -97,18 +98,26 @@ func TestEverySchemeIsAcceptedAndEveryForgeryRefused(t *testing.T) {
 }
 
 func TestStale(t *testing.T) {
-	for s, refused := range map[*signature.Scheme]bool{signature.Stripe: true, signature.Zoom: false} {
-		r := start(t, s)
-		r.Stale = true
-		if summary, out := r.send(t); summary.AsExpected() != refused || errors.Is(r.arrivals[0].err, signature.ErrTooOld) != refused {
-			t.Errorf("%s: %v\n%s", s, r.arrivals[0].err, out)
+	r := start(t, signature.Stripe)
+	r.Stale = true
+	if summary, out := r.send(t); !summary.AsExpected() || !errors.Is(r.arrivals[0].err, signature.ErrTooOld) {
+		t.Errorf("%v\n%s", r.arrivals[0].err, out)
+	}
+	if (Summary{Deliveries: 1, Accepted: 1, plan: &Plan{Options: r.Options}}).AsExpected() {
+		t.Error("Stripe has a window, so a stale request must be refused")
+	}
+	for status, want := range map[int]bool{200: true, 401: true, 500: false} {
+		r := start(t, signature.Zoom)
+		r.Stale, r.status = true, func(int) int { return status }
+		if summary, out := r.send(t); summary.AsExpected() != want || !strings.Contains(out, "no limit on a request's age") {
+			t.Errorf("%d: %s", status, out)
 		}
 	}
 }
 
 func TestConcurrentCopiesOverlap(t *testing.T) {
 	r := start(t, signature.Standard)
-	r.Copies, r.Together = 5, true
+	r.Duplicate, r.Concurrent = 5, true
 	var all sync.WaitGroup
 	all.Add(5)
 	r.status = func(int) int { all.Done(); all.Wait(); return 200 }
@@ -170,16 +179,18 @@ func TestSet(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
-	base := Options{Target: "http://127.0.0.1", Scheme: signature.GitHub, Secret: "s", Count: 1, Copies: 1, Concurrency: 1, Timeout: 1}
+	base := Options{Target: "http://127.0.0.1", Scheme: signature.GitHub, Secret: "s", Count: 1, Duplicate: 1, Concurrency: 1, Timeout: 1}
 	for want, change := range map[string]func(*Options){
-		"over the limit":     func(o *Options) { o.Count, o.Copies = 1<<30, 1<<30 },
-		"at once":            func(o *Options) { o.Together, o.Copies = true, 1000 },
+		"over the limit":     func(o *Options) { o.Count, o.Duplicate = 1<<30, 1<<30 },
+		"at once":            func(o *Options) { o.Concurrent, o.Duplicate = true, 1000 },
 		"http://":            func(o *Options) { o.Target = "localhost:3000" },
 		"signs no timestamp": func(o *Options) { o.Stale = true },
 		"--forge":            func(o *Options) { o.Forge = "yes" },
 		"--header":           func(o *Options) { o.Headers = []string{"A: b\r\nC: d"} },
 		"path=value":         func(o *Options) { o.Set = []string{"a"} },
 		"too large":          func(o *Options) { o.Set = []string{"a.9999999999=1"} },
+		"at most 200 bytes":  func(o *Options) { o.Set = []string{strings.Repeat("9999.", 50) + "a=1"} },
+		"at most 32 MiB":     func(o *Options) { o.Set, o.Count, o.Concurrency = []string{"a=" + strings.Repeat("a", 1<<20)}, 32, 32 },
 		"--id names one":     func(o *Options) { o.ID, o.Count = "a", 2 },
 		"needs the private":  func(o *Options) { o.Scheme = signature.Discord; _, o.Secret = o.Scheme.GenerateSecret() },
 	} {
@@ -194,7 +205,7 @@ func TestBadOptions(t *testing.T) {
 // Making a plan sends nothing.
 func TestOnlyLoopbackIsUnlimited(t *testing.T) {
 	for target, want := range map[string]rate.Limit{"http://[::1]:1": rate.Inf, "http://LOCALHOST": rate.Inf, "http://app.test": 10} {
-		plan, err := NewPlan(Options{Target: target, Scheme: signature.GitHub, Secret: "s", Count: 1, Copies: 1, Concurrency: 1, Timeout: 1})
+		plan, err := NewPlan(Options{Target: target, Scheme: signature.GitHub, Secret: "s", Count: 1, Duplicate: 1, Concurrency: 1, Timeout: 1})
 		if err != nil || plan.rate() != want {
 			t.Errorf("%s: %v", target, err)
 		}
@@ -241,4 +252,21 @@ func BenchmarkBurst(b *testing.B) {
 		r.send(b)
 	}
 	b.ReportMetric(float64(b.N*r.Count)/b.Elapsed().Seconds(), "events/s")
+}
+
+func FuzzSet(f *testing.F) {
+	for _, seed := range []string{"data.amount=500", "id:=null", "0.list.3=é\"", "a.-1=[1]", `a\.b.:7=x`} {
+		f.Add(seed, false)
+		f.Add(seed, true)
+	}
+	f.Fuzz(func(t *testing.T, assignment string, batch bool) {
+		body := `{"id":"evt_1","data":{"amount":1},"list":[1]}`
+		if batch {
+			body = "[" + body + "]"
+		}
+		path, value, _ := strings.Cut(assignment, "=")
+		if changed, err := setJSON([]byte(body), path, value); err == nil && !json.Valid(changed) {
+			t.Fatalf("%q makes %q", assignment, changed)
+		}
+	})
 }

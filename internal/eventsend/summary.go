@@ -24,8 +24,11 @@ type Summary struct {
 
 // AsExpected reports whether every genuine delivery was accepted, or every forged or stale one refused.
 func (s Summary) AsExpected() bool {
-	if s.plan.hostile() {
+	switch {
+	case s.plan.hostile():
 		return s.Refused == s.Deliveries
+	case s.plan.eitherWay():
+		return s.Accepted+s.Refused == s.Deliveries
 	}
 	return s.Accepted == s.Deliveries
 }
@@ -35,7 +38,7 @@ const maxLines = 20
 
 // Printer returns an observer that prints each attempt; in a burst, only the first few that go wrong.
 func (p *Plan) Printer(w io.Writer) func(Attempt) {
-	burst, shown := p.Count*p.Copies > maxLines, 0
+	burst, shown := p.Count*p.Duplicate > maxLines, 0
 	return func(a Attempt) {
 		if burst && (shown == maxLines || a.Status != 0 && p.accepts(a.Status) != p.hostile()) {
 			return
@@ -45,7 +48,7 @@ func (p *Plan) Printer(w io.Writer) func(Attempt) {
 		if p.Reorder {
 			line += fmt.Sprintf("  version %d", a.Version)
 		}
-		if p.Copies > 1 {
+		if p.Duplicate > 1 {
 			line += fmt.Sprintf("  copy %d", a.Copy)
 		}
 		if len(p.Retry) > 0 {
@@ -83,6 +86,8 @@ func (s Summary) Print(w io.Writer) {
 		fmt.Fprintf(w, "%d of %d got a 2xx, though forged or stale. `conform run` can tell whether such requests have an effect.\n", s.Accepted, s.Deliveries)
 	case p.hostile():
 		fmt.Fprintf(w, "%d of %d refused with a 4xx, as forged or stale requests should be.\n", s.Refused, s.Deliveries)
+	case p.eitherWay():
+		fmt.Fprintf(w, "%d of %d accepted, and %d refused with a 4xx. Either is right, as %s sets no limit on a request's age.\n", s.Accepted, s.Deliveries, s.Refused, p.Scheme)
 	default:
 		fmt.Fprintf(w, "%d of %d accepted. Each event has a marker that begins %s.\n", s.Accepted, s.Deliveries, p.template.Series())
 		if s.Accepted < s.Deliveries && only.Confirmed && len(only.Value) > 0 {
