@@ -122,10 +122,8 @@ func verdictCase(o *outline, subject string) junitCase {
 	case harness.Certified:
 	case harness.Partial:
 		c.Skipped = message
-	case harness.Failed:
-		c.Failure = message
 	default:
-		c.Error = message
+		c.Failure = message // never an error, which some readers show as a pass
 	}
 	return c
 }

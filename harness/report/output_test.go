@@ -34,7 +34,7 @@ func TestOutputWritesEveryDestination(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if badge, junit := contents(t, "badge"), contents(t, "junit"); strings.Contains(badge, "certified") || !strings.Contains(junit, `errors="1"`) {
+	if badge, junit := contents(t, "badge"), contents(t, "junit"); strings.Contains(badge, "certified") || !strings.Contains(junit, `failures="1"`) {
 		t.Errorf("a crash now would leave %s and %s", badge, junit)
 	}
 	var observer harness.Observer = out

@@ -190,10 +190,10 @@ func TestNoFormatSaysMoreThanTheVerdict(t *testing.T) {
 		{harness.Certified, harness.ScopeFull, "certified", ""},
 		{harness.Certified, harness.ScopeCore, "certified (core)", ""},
 		{harness.Partial, harness.ScopeCore, "partial", "skipped"},
-		{harness.Incomplete, harness.ScopeCore, "incomplete", "error"},
+		{harness.Incomplete, harness.ScopeCore, "incomplete", "failure"},
 		{harness.Failed, harness.ScopeFull, "failed", "failure"},
-		{harness.Errored, harness.ScopeCore, "error", "error"},
-		{"", "", "error", "error"},
+		{harness.Errored, harness.ScopeCore, "error", "failure"},
+		{"", "", "error", "failure"},
 	} {
 		// Every result passed, as when a run is interrupted.
 		r := &harness.Report{Subject: "sender", Verdict: c.verdict, Scope: c.scope, Results: sample().Results[:1]}
