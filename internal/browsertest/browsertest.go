@@ -74,7 +74,7 @@ func Open(t testing.TB, url string) *Page {
 			t.Errorf("the page reported: %s", problem)
 		}
 	})
-	p.Emulate(Light)
+	p.emulate(light)
 	p.Go(url)
 	return p
 }
@@ -186,22 +186,22 @@ func (p *Page) WaitText(selector, text string) {
 	p.Wait(fmt.Sprintf("[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%q))", selector, text))
 }
 
-// View is a window's size and colour scheme.
-type View string
+// view is a window's size and colour scheme.
+type view string
 
 // The views in which every page must work.
 const (
-	Light  View = "light"
-	Dark   View = "dark"
-	Narrow View = "narrow"
+	light  view = "light"
+	dark   view = "dark"
+	narrow view = "narrow"
 )
 
-// Emulate changes the view.
-func (p *Page) Emulate(view View) {
+// emulate changes the view.
+func (p *Page) emulate(as view) {
 	p.t.Helper()
-	width, scheme := int64(1200), string(view)
-	if view == Narrow {
-		width, scheme = 375, string(Light)
+	width, scheme := int64(1200), string(as)
+	if as == narrow {
+		width, scheme = 375, string(light)
 	}
 	p.Do(chromedp.EmulateViewport(width, 800), chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
 		_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
@@ -221,14 +221,14 @@ func (p *Page) Review(name string) {
 	if controls := Eval[[]string](p, unnamed); len(controls) > 0 {
 		p.t.Errorf("%s: controls with no name: %s", name, strings.Join(controls, " "))
 	}
-	for _, view := range []View{Narrow, Dark, Light} {
-		p.Emulate(view)
+	for _, as := range []view{narrow, dark, light} {
+		p.emulate(as)
 		if over := Eval[int](p, "document.documentElement.scrollWidth - document.documentElement.clientWidth"); over > 0 {
-			p.t.Errorf("%s: %d px too wide for the %s view", name, over, view)
+			p.t.Errorf("%s: %d px too wide for the %s view", name, over, as)
 		}
 		if dir := os.Getenv("CONFORM_SCREENSHOTS"); dir != "" {
 			png := Run(p, chromedp.FullScreenshot(100))
-			if err := os.WriteFile(filepath.Join(dir, name+"-"+string(view)+".png"), png, 0o644); err != nil {
+			if err := os.WriteFile(filepath.Join(dir, name+"-"+string(as)+".png"), png, 0o644); err != nil {
 				p.t.Error(err)
 			}
 		}
