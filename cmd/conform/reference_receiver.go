@@ -46,7 +46,7 @@ a command, with retries. That happens at least once: use the event's id as an id
 				return err
 			}
 			defer service.Close()
-			service.Announce(cmd.OutOrStdout(), scheme, config.Secret != "", config.PreviousSecret != "")
+			service.Announce(cmd.OutOrStdout(), scheme)
 			return service.Wait(cmd.Context())
 		},
 	}

@@ -51,6 +51,8 @@ type Row struct {
 	Attempts   int
 	LastError  string
 	ReceivedAt time.Time
+	// Size is that of the stored body, in bytes.
+	Size int64
 
 	seq, lease int64
 }
@@ -180,7 +182,7 @@ func placeholders(first, count int) string {
 }
 
 const rowColumns = `seq, lease, event_id, event_type, event_version, object_id, object_version, object_clock, content_type,
-	state, attempts, last_error, received_at`
+	state, attempts, last_error, received_at, length(body)`
 
 // scanRows reads rowColumns and then a body.
 func scanRows(rows *sql.Rows, err error) ([]Row, error) {
@@ -193,7 +195,7 @@ func scanRows(rows *sql.Rows, err error) ([]Row, error) {
 		var r Row
 		var received int64
 		if err := rows.Scan(&r.seq, &r.lease, &r.ID, &r.Type, &r.Version, &r.ObjectID, &r.ObjectVersion, &r.ObjectClock,
-			&r.ContentType, &r.State, &r.Attempts, &r.LastError, &received, &r.Body); err != nil {
+			&r.ContentType, &r.State, &r.Attempts, &r.LastError, &received, &r.Size, &r.Body); err != nil {
 			return nil, err
 		}
 		r.ReceivedAt = time.UnixMilli(received)

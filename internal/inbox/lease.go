@@ -24,14 +24,14 @@ func (in Inbox) NextDue(ctx context.Context) (time.Time, bool, error) {
 }
 
 // Claim leases up to limit due events. The attempt is counted now, so that an event which kills its worker
-// still runs out of attempts.
+// still runs out of attempts. A large body is left for [Inbox.Body].
 func (in Inbox) Claim(ctx context.Context, limit int, lease time.Duration) (claimed []Row, err error) {
 	err = in.db.Write(ctx, func(tx *sql.Tx) error {
 		now := time.Now()
 		claimed, err = scanRows(tx.QueryContext(ctx, `UPDATE conform_inbox SET attempts = attempts + 1, lease = lease + 1, due_at = $4
 			WHERE seq `+tables.Among(in.db, `SELECT seq FROM conform_inbox WHERE source = $1 AND state = 'pending' AND due_at <= $2
 				ORDER BY due_at, seq LIMIT $3`+tables.SkipLocked(in.db))+`
-			RETURNING `+rowColumns+`, body`,
+			RETURNING `+rowColumns+`, `+tables.IfSmall("body"),
 			in.source, now.UnixMilli(), limit, now.Add(lease).UnixMilli()))
 		return err
 	})
@@ -39,6 +39,18 @@ func (in Inbox) Claim(ctx context.Context, limit int, lease time.Duration) (clai
 		return nil, fmt.Errorf("claiming events: %w", err)
 	}
 	return claimed, nil
+}
+
+// Body returns the body of a claimed event.
+func (in Inbox) Body(ctx context.Context, row *Row) (body []byte, err error) {
+	err = in.db.QueryRowContext(ctx, `SELECT body FROM conform_inbox WHERE seq = $1 AND lease = $2`, row.seq, row.lease).Scan(&body)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, ErrLeaseLost
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading an event's body: %w", err)
+	}
+	return body, nil
 }
 
 // Renew extends the leases on claimed events. Those that have been settled or taken over are left alone.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/bodies"
+	"github.com/webhook-conform/conform/internal/tables"
 	"github.com/webhook-conform/conform/reference/store"
 )
 
@@ -25,8 +27,19 @@ type Job struct {
 	Resource           sql.NullString
 	Blocked            bool // an earlier delivery of its resource is pending
 	EventID, EventType string
-	Body               []byte
+	Event              int64
+	Size               int
+	Body               []byte // a claim leaves out one that is Large
 	due                int64
+}
+
+// Large reports whether the body must be read with [Outbox.Body].
+func (j *Job) Large() bool { return j.Size > bodies.Small }
+
+// Body returns the body of a job's event.
+func (o *Outbox) Body(ctx context.Context, event int64) (body []byte, err error) {
+	err = o.db.QueryRowContext(ctx, `SELECT body FROM conform_outbox_events WHERE seq = $1`, event).Scan(&body)
+	return body, err
 }
 
 // Want asks for up to Count deliveries of an endpoint.
@@ -60,7 +73,8 @@ func dueNow(column, endpoint, count string) string {
 
 var (
 	jobColumns = `d.id, d.endpoint, d.next_at, d.attempts, d.tries, d.first_try_at, d.resource,
-		CASE WHEN d.resource IS NULL THEN FALSE ELSE d.id <> ` + lineHead("d.endpoint", "d.resource") + ` END, v.id, v.type, v.body`
+		CASE WHEN d.resource IS NULL THEN FALSE ELSE d.id <> ` + lineHead("d.endpoint", "d.resource") + ` END, v.id, v.type,
+		d.event, length(v.body), ` + tables.IfSmall("v.body")
 
 	// In SQLite the rows are only read here, and leased by leaseJobs: RETURNING would copy every body.
 	takeJobs = bulk{
@@ -92,7 +106,8 @@ func (o *Outbox) Claim(ctx context.Context, wants []Want, now, until time.Time) 
 
 	jobs := map[int64][]Job{}
 	var j Job
-	fields := []any{&j.ID, &j.Endpoint, &j.due, &j.Attempts, &j.Tries, (*instant)(&j.FirstTryAt), &j.Resource, &j.Blocked, &j.EventID, &j.EventType, &j.Body}
+	fields := []any{&j.ID, &j.Endpoint, &j.due, &j.Attempts, &j.Tries, (*instant)(&j.FirstTryAt), &j.Resource, &j.Blocked, &j.EventID, &j.EventType,
+		&j.Event, &j.Size, &j.Body}
 	scanJob := func(row Row) error {
 		j = Job{}
 		err := row.Scan(fields...)

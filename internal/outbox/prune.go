@@ -17,9 +17,6 @@ func (o *Outbox) Prune(ctx context.Context, cutoff, now time.Time) error {
 		}
 	}
 	dayAgo := now.Add(-24 * time.Hour)
-	const stale = `SELECT seq FROM conform_outbox_endpoints WHERE status = 'unverified' AND created_at < $1`
-	const unused = `SELECT seq FROM conform_outbox_endpoints e WHERE status = 'removed' AND created_at < $1
-		AND NOT EXISTS (SELECT 1 FROM conform_outbox_deliveries WHERE endpoint = e.seq)`
 	return o.db.Write(ctx, func(tx *sql.Tx) error {
 		for _, step := range []struct {
 			statement string
@@ -28,17 +25,36 @@ func (o *Outbox) Prune(ctx context.Context, cutoff, now time.Time) error {
 			{`UPDATE conform_outbox_endpoints SET previous_secret = '' WHERE previous_secret <> '' AND previous_until < $1`, now},
 			{`DELETE FROM conform_outbox_tokens WHERE expires_at < $1`, now},
 			{`DELETE FROM conform_outbox_hours WHERE hour < $1`, dayAgo.Add(-time.Hour)},
-			{`DELETE FROM conform_outbox_subscriptions WHERE endpoint IN (` + stale + `)`, dayAgo},
-			{`DELETE FROM conform_outbox_endpoints WHERE seq IN (` + stale + `)`, dayAgo},
-			{`DELETE FROM conform_outbox_totals WHERE endpoint IN (` + unused + `)`, cutoff},
-			{`DELETE FROM conform_outbox_endpoints WHERE seq IN (` + unused + `)`, cutoff},
+			{`DELETE FROM conform_outbox_endpoints WHERE status = 'unverified' AND created_at < $1`, dayAgo},
+			{`DELETE FROM conform_outbox_endpoints AS e WHERE status = 'removed' AND created_at < $1
+				AND NOT EXISTS (SELECT 1 FROM conform_outbox_deliveries WHERE endpoint = e.seq)`, cutoff},
 		} {
 			if _, err := tx.ExecContext(ctx, step.statement, microsOf(step.before)); err != nil {
 				return err
 			}
 		}
-		return nil
+		return pruneOrphans(ctx, tx)
 	})
+}
+
+// pruneOrphans deletes the rows of endpoints that no longer exist. Those include deliveries: on PostgreSQL a
+// transaction can enqueue one, and commit only after its endpoint has been removed and pruned. Counting such a
+// delivery gives the endpoint totals again, which is how it is found.
+func pruneOrphans(ctx context.Context, tx *sql.Tx) error {
+	const orphaned = ` AS o WHERE NOT EXISTS (SELECT 1 FROM conform_outbox_endpoints e WHERE e.seq = o.endpoint)`
+	if _, err := tx.ExecContext(ctx, `DELETE FROM conform_outbox_subscriptions`+orphaned); err != nil {
+		return err
+	}
+	var endpoints []int64
+	if err := eachRow(ctx, tx, appendTo(&endpoints), `DELETE FROM conform_outbox_totals`+orphaned+` RETURNING endpoint`); err != nil {
+		return err
+	}
+	for _, endpoint := range endpoints {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM conform_outbox_deliveries WHERE endpoint = $1`, endpoint); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var deleteAttempts = bulk{

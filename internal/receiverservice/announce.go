@@ -10,8 +10,8 @@ import (
 )
 
 // Announce says where the service listens and, for a sandbox, how to certify it.
-// scheme is the user's own way of naming the scheme; ownSecret and ownPrevious keep the user's secrets off the screen.
-func (s *Service) Announce(w io.Writer, scheme string, ownSecret, ownPrevious bool) {
+// scheme is the user's own way of naming the scheme. No secret of the user's is shown.
+func (s *Service) Announce(w io.Writer, scheme string) {
 	o := s.options
 	fmt.Fprintf(w, "Receiving %s webhooks at %s\n", o.Config.Scheme, s.URL())
 	if !o.works() {
@@ -22,16 +22,24 @@ func (s *Service) Announce(w io.Writer, scheme string, ownSecret, ownPrevious bo
 	}
 	flags := []string{"conform run --target " + shell.Quote(s.URL()) + " --scheme " + shell.Quote(scheme)}
 	add := func(name, value string) { flags = append(flags, name+" "+shell.Quote(value)) }
-	if ownSecret {
-		flags = append(flags, `--secret "$CONFORM_SECRET"`)
+	var variables []string
+	withhold := func(name, variable string) {
+		flags, variables = append(flags, name+` "$`+variable+`"`), append(variables, variable)
+	}
+	if o.ownSecret {
+		withhold("--secret", "CONFORM_SECRET")
 	} else {
 		add("--secret", string(o.secrets.Current))
 	}
-	if !ownPrevious {
+	if o.ownPrevious {
+		withhold("--previous-secret", "CONFORM_PREVIOUS_SECRET")
+	} else {
 		add("--previous-secret", string(o.secrets.Previous))
 	}
 	add("--retired-secret", string(o.secrets.Retired))
-	if o.Config.PublicURL != "" {
+	if strings.ContainsAny(o.Config.PublicURL, "@?") { // it may hold a password or a token
+		withhold("--public-url", "PUBLIC_URL")
+	} else if o.Config.PublicURL != "" {
 		add("--public-url", o.Config.PublicURL)
 	}
 	if downstream, _ := url.Parse(o.Forward); o.Forward != "" {
@@ -45,4 +53,7 @@ func (s *Service) Announce(w io.Writer, scheme string, ownSecret, ownPrevious bo
 	add("--logs", s.LogFile())
 	fmt.Fprintf(w, "This is a sandbox, which handles events of type %s. To certify it, run in another terminal:\n\n  %s\n\n",
 		strings.Join(o.Types, ", "), strings.Join(flags, " \\\n    "))
+	if len(variables) > 0 {
+		fmt.Fprintf(w, "First set %s there to what you gave here.\n\n", strings.Join(variables, " and "))
+	}
 }

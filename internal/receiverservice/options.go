@@ -46,8 +46,9 @@ type Options struct {
 	// Sandbox adds known secrets, quick retries, a toy application and its probes, and a replica.
 	Sandbox bool
 
-	secrets Secrets
-	call    func(context.Context, receiver.Event) error
+	secrets                Secrets
+	ownSecret, ownPrevious bool // the user gave them
+	call                   func(context.Context, receiver.Event) error
 }
 
 // Secrets are a sandbox's signing secrets. Current and Previous are accepted, and Retired is not.
@@ -117,7 +118,7 @@ func (o Options) sandboxed() (Options, error) {
 		return o, fmt.Errorf("--sandbox has known secrets and open test hooks, so it listens only on loopback, such as %s", DefaultListen)
 	}
 	c := &o.Config
-	o.secrets = sandboxSecrets(c.Scheme)
+	o.secrets, o.ownSecret, o.ownPrevious = sandboxSecrets(c.Scheme), c.Secret != "", c.PreviousSecret != ""
 	c.Secret, c.PreviousSecret = cmp.Or(c.Secret, o.secrets.Current), cmp.Or(c.PreviousSecret, o.secrets.Previous)
 	o.secrets.Current, o.secrets.Previous = c.Secret, c.PreviousSecret
 	if c.PreviousUntil.IsZero() {

@@ -103,3 +103,12 @@ func TestEventsWaitForACommandWhichGetsTheirTextAsText(t *testing.T) {
 	start(t, options)
 	g.Eventually(os.ReadFile, "30s").WithArguments(file).Should(BeEquivalentTo(id + " " + body))
 }
+
+func TestASandboxShowsNoSecretOfTheUsers(t *testing.T) {
+	t.Parallel()
+	var shown strings.Builder
+	start(t, receiverservice.Options{Sandbox: true, Forward: "http://user:planted@127.0.0.1:1/?planted", Config: receiver.Config{
+		Scheme: signature.Square, Secret: "planted-1", PreviousSecret: "planted-2", PublicURL: "https://user:planted@shop.example/",
+	}}).Announce(&shown, "square")
+	NewWithT(t).Expect(shown.String()).To(And(ContainSubstring(`--previous-secret "$CONFORM_PREVIOUS_SECRET"`), Not(ContainSubstring("planted"))))
+}

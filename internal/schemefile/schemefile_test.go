@@ -1,6 +1,7 @@
 package schemefile
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -55,4 +56,34 @@ func TestTheExamplesInTheDocsLoad(t *testing.T) {
 			t.Error(err)
 		}
 	}
+}
+
+// A file is refused, or gives a scheme that verifies what it signs and nothing else.
+func FuzzLoad(f *testing.F) {
+	f.Add("header: S\nformat: \"t={timestamp};sig={signatures}\"\nsigned: \"{timestamp}:{body}\"\nencoding: base64\ntime_unit: ms\n")
+	f.Add("base: standard-ed25519\nid_header: svix-id\nlenient: [id]\nevent: {batch: true, headers: [{name: A, value: b}]}\n")
+	f.Add("base: twilio\nkey: hex\nsecret_prefix: k_\nsha1_header: Old\nhandshake: token\n")
+	f.Add("base: discord\nsecret_prefix: k\npublic_prefix: kp\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		scheme, err := load(t, text)
+		if err != nil {
+			return
+		}
+		private, public := scheme.GenerateSecret()
+		signer, signerErr := scheme.NewSigner(private)
+		verifier, verifierErr := scheme.NewVerifier(public)
+		if err := errors.Join(signerErr, verifierErr); err != nil {
+			t.Fatal(err)
+		}
+		now := time.Unix(1_800_000_000, 0)
+		signed, err := signer.Sign(signature.Message{ID: "evt_1", Time: now, URL: "https://shop.example/", Body: []byte("{}")})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for body, genuine := range map[string]bool{"{}": true, "{ }": false} {
+			if _, err := verifier.Verify(signature.Request{URL: signed.URL, Header: signed.Headers.HTTP(), Body: []byte(body)}, now); (err == nil) != genuine {
+				t.Errorf("the body %s gives %v", body, err)
+			}
+		}
+	})
 }

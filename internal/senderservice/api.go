@@ -19,6 +19,8 @@ import (
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
+const deliveriesPattern = "GET /deliveries"
+
 func (s *Service) routes(e *engine) http.Handler {
 	rt := router{http.NewServeMux(), s, e}
 	route(rt, "POST /endpoints", operatorOnly, http.StatusCreated, func(c call, r sender.Registration) (sender.Registered, error) {
@@ -49,7 +51,7 @@ func (s *Service) routes(e *engine) http.Handler {
 		return e.Emit(c.Context(), event)
 	})
 	route(rt, "GET /events/{id}", tenantsToo, http.StatusOK, e.eventStatus)
-	route(rt, "GET /deliveries", tenantsToo, http.StatusOK, e.listDeliveries)
+	route(rt, deliveriesPattern, tenantsToo, http.StatusOK, e.listDeliveries)
 	route(rt, "GET /deliveries/{id}", tenantsToo, http.StatusOK, func(c call, _ none) (sender.DeliveryDetail, error) {
 		id, _ := strconv.ParseInt(c.id(), 10, 64) // no delivery is 0
 		return e.Delivery(c.Context(), c.scope, id)
@@ -157,11 +159,6 @@ type deliveryPage struct {
 
 func (e *engine) listDeliveries(c call, _ none) (page deliveryPage, err error) {
 	query := c.URL.Query()
-	for name := range query {
-		if !slices.Contains([]string{"tenant", "endpoint", "event_id", "state", "before", "limit"}, name) {
-			return page, fmt.Errorf("%w query: there are tenant, endpoint, event_id, state, before and limit, but no %.64q", sender.ErrInvalid, name)
-		}
-	}
 	before, badBefore := strconv.ParseInt(cmp.Or(query.Get("before"), "0"), 10, 64)
 	limit, badLimit := strconv.Atoi(cmp.Or(query.Get("limit"), "50"))
 	if errors.Join(badBefore, badLimit) != nil || limit < 1 {
@@ -206,6 +203,9 @@ type issuedToken struct {
 func (e *engine) issueToken(c call, order tokenOrder) (issuedToken, error) {
 	if order.Tenant == nil {
 		return issuedToken{}, fmt.Errorf("%w token: name its tenant", sender.ErrInvalid)
+	}
+	if err := c.checkTenant(*order.Tenant); err != nil {
+		return issuedToken{}, err
 	}
 	lifetime := time.Duration(*cmp.Or(order.Lifetime, new(duration(30*24*time.Hour))))
 	expires := time.Now().Add(lifetime).UTC().Truncate(time.Second)

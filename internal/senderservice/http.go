@@ -3,16 +3,19 @@ package senderservice
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/bodies"
 	"github.com/webhook-conform/conform/reference/sender"
 )
 
@@ -29,13 +32,33 @@ func (s *Service) handler() http.Handler {
 		defer s.mu.RUnlock()
 		s.engine.handler.ServeHTTP(w, r)
 	})
-	if !s.options.Sandbox {
-		return engine
-	}
 	mux := http.NewServeMux()
 	mux.Handle("/", engine)
-	s.sandboxRoutes(mux, engine)
+	showing := bodies.NewBudget()
+	for _, pattern := range []string{"GET /deliveries/{id}", "GET /dashboard/delivery", "GET /dashboard/payload"} {
+		mux.Handle(pattern, s.inTurn(showing, engine))
+	}
+	if s.options.Sandbox {
+		s.sandboxRoutes(mux, engine)
+	}
 	return mux
+}
+
+// inTurn serves calls whose answers hold a payload, a few at a time.
+func (s *Service) inTurn(budget bodies.Budget, next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), bodies.Patience)
+		defer cancel()
+		release, err := budget.Reserve(ctx, sender.MaxPayload)
+		if err != nil {
+			s.refuse(w, err)
+			return
+		}
+		defer release()
+		// A caller that stops reading must not keep its turn. The server's own writer always takes a deadline.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
+		next.ServeHTTP(w, r)
+	}
 }
 
 func bearer(r *http.Request) string {
@@ -108,7 +131,16 @@ func route[In, Out any](rt router, pattern string, who access, status int, serve
 		var out Out
 		scope, err := rt.authorise(r, who)
 		if err == nil {
-			err = decode(w, r, &in)
+			err = checkQuery(r)
+		}
+		if err == nil {
+			body, release, unread := rt.service.arriving.Read(w, r, maxRequest)
+			defer release()
+			if unread != nil {
+				err = fmt.Errorf("%w request: %w", sender.ErrInvalid, unread)
+			} else {
+				err = decode(body, &in)
+			}
 		}
 		if err == nil {
 			out, err = serve(call{r, scope}, in)
@@ -121,23 +153,37 @@ func route[In, Out any](rt router, pattern string, who access, status int, serve
 	})
 }
 
-func decode[In any](w http.ResponseWriter, r *http.Request, in *In) error {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+// checkQuery refuses what would otherwise be ignored. A mistyped ?tenant= must not widen a call to every tenant.
+func checkQuery(r *http.Request) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return fmt.Errorf("%w request: %w", sender.ErrInvalid, err)
+		return fmt.Errorf("%w query: percent-encode its values", sender.ErrInvalid)
 	}
+	known := []string{"tenant"}
+	if r.Pattern == deliveriesPattern {
+		known = append(known, "endpoint", "event_id", "state", "before", "limit")
+	}
+	for name := range query {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("%w query: this call takes %s, but no %.64q", sender.ErrInvalid, strings.Join(known, ", "), name)
+		}
+	}
+	return nil
+}
+
+func decode[In any](body []byte, in *In) error {
 	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {
 		return nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	err = decoder.Decode(in)
+	err := decoder.Decode(in)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		kind, _, _ := strings.Cut(wrong.Value, " ")
 		return fmt.Errorf("%w JSON: %s cannot be this %s", sender.ErrInvalid, cmp.Or(wrong.Field, "the request"), kind)
 	}
 	if err != nil {
-		return fmt.Errorf("%w JSON: %s", sender.ErrInvalid, strings.TrimPrefix(err.Error(), "json: "))
+		return fmt.Errorf("%w JSON: %.200s", sender.ErrInvalid, strings.TrimPrefix(err.Error(), "json: "))
 	}
 	if decoder.InputOffset() != int64(len(body)) {
 		return fmt.Errorf("%w JSON: more follows the first value", sender.ErrInvalid)
@@ -161,6 +207,8 @@ func (s *Service) refuse(w http.ResponseWriter, err error) {
 	switch {
 	case tooLarge:
 		status, text = http.StatusRequestEntityTooLarge, "the request is too large: the limit on a payload is 1 MiB"
+	case errors.Is(err, bodies.ErrBusy):
+		text = bodies.ErrBusy.Error()
 	case errors.Is(err, errUnauthorised):
 		status = http.StatusUnauthorized
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -180,6 +180,9 @@ func TestTokensAndRefusals(t *testing.T) {
 	c.expect(400, "POST /events", `{"type":"t"}{"type":"t"}`, "error", "more follows")
 	c.expect(400, "POST /endpoints", `{"types":"t"}`, "error", "types cannot be this string")
 	c.expect(400, "GET /deliveries?status=dead", "", "error", `no "status"`)
+	c.expect(400, "POST /redrive?tenat=us", `{"all":true}`, "error", `no "tenat"`)
+	c.expect(400, "POST /redrive?tenant=us;them", `{"all":true}`, "error", "percent-encode")
+	c.expect(400, "POST /tokens?tenant=us", `{"tenant":"them"}`, "error", "in the JSON")
 	c.expect(413, "POST /events", `{"type":"t","data":"`+strings.Repeat("x", sender.MaxPayload+100<<10)+`"}`, "error", "1 MiB")
 }
 
@@ -209,5 +212,20 @@ func TestAStalledCallerCannotHoldUpTheStop(t *testing.T) {
 		}
 	case <-time.After(30 * time.Second):
 		t.Error("it has not stopped")
+	}
+}
+
+func TestASandboxShowsNoSecretOfTheUsers(t *testing.T) {
+	t.Parallel()
+	service, err := senderservice.Start(t.Context(), senderservice.Options{Sandbox: true, Listen: "127.0.0.1:0",
+		Token: "planted-planted-planted", Proxy: "http://user:planted@127.0.0.1:1"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer service.Close()
+	var shown strings.Builder
+	service.Announce(&shown)
+	if text := shown.String() + (client{t, service.URL, service.Token}).call(200, "GET /sandbox/logs", ""); strings.Contains(text, "planted") {
+		t.Error(text)
 	}
 }

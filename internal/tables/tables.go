@@ -1,7 +1,10 @@
-// Package tables holds what the inbox and the outbox share: migration, and SQL that the two databases spell differently.
+// Package tables holds what the inbox and the outbox share: migration, and pieces of SQL.
 package tables
 
 import (
+	"fmt"
+
+	"github.com/webhook-conform/conform/internal/bodies"
 	"github.com/webhook-conform/conform/reference/store"
 )
 
@@ -19,4 +22,9 @@ func Among(db *store.DB, subquery string) string {
 		return "= ANY (ARRAY(" + subquery + "))"
 	}
 	return "IN (" + subquery + ")"
+}
+
+// IfSmall selects a body, or NULL in place of a large one, so that a claim of many rows takes little memory.
+func IfSmall(column string) string {
+	return fmt.Sprintf("CASE WHEN length(%s) <= %d THEN %[1]s END", column, bodies.Small)
 }

@@ -161,6 +161,9 @@ func readAnswers(r io.Reader, questions []question) ([]answer, error) {
 		}
 		answers = append(answers, a)
 	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return answers, errors.New("printed a line over the limit of 64 KiB")
+	}
 	if len(answers) < len(questions) {
 		return answers, errors.Join(fmt.Errorf("ended without answering %s", questions[len(answers)].ID), lines.Err())
 	}

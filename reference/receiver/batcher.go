@@ -62,7 +62,7 @@ func (b *batcher[T]) next() []ticket[T] {
 		} else {
 			t.done <- t.ctx.Err()
 		}
-		b.waiting = b.waiting[1:]
+		b.waiting[0], b.waiting = ticket[T]{}, b.waiting[1:] // the array must not keep a body alive
 	}
 	if len(batch) == 0 {
 		b.waiting = nil

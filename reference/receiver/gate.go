@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/bodies"
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
@@ -27,11 +28,11 @@ func Middleware(config Config) (func(http.Handler) http.Handler, error) {
 	}
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if d, ok := gate.admit(w, r); ok {
+			gate.admit(w, r, func(d delivery) {
 				verified := *r
 				verified.Body = io.NopCloser(bytes.NewReader(d.Body))
 				next.ServeHTTP(w, &verified)
-			}
+			})
 		})
 	}, nil
 }
@@ -42,6 +43,7 @@ type gate struct {
 	overlapUntil     time.Time
 	publicURL        string
 	maxBody          int64
+	arriving         bodies.Budget
 	log              *slog.Logger
 }
 
@@ -59,7 +61,7 @@ func newGate(c Config, log *slog.Logger) (*gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &gate{current: current.WithTolerance(c.Tolerance), maxBody: c.MaxBody, log: log}
+	g := &gate{current: current.WithTolerance(c.Tolerance), maxBody: c.MaxBody, arriving: bodies.NewBudget(), log: log}
 	g.publicURL, _, _ = strings.Cut(c.PublicURL, "?")
 	if c.PreviousSecret == "" {
 		return g, nil
@@ -75,26 +77,30 @@ func newGate(c Config, log *slog.Logger) (*gate, error) {
 	return g, nil
 }
 
-// admit returns a genuine delivery. Anything else it answers itself.
-func (g *gate) admit(w http.ResponseWriter, r *http.Request) (delivery, bool) {
-	refuse := func(status int, reason string) (delivery, bool) {
-		g.log.Warn("request refused", "status", status, "reason", reason, "from", r.RemoteAddr)
-		http.Error(w, reason, status)
-		return delivery{}, false
-	}
+// admit gives a genuine delivery to serve. Anything else it answers itself.
+func (g *gate) admit(w http.ResponseWriter, r *http.Request, serve func(delivery)) {
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
-		return refuse(http.StatusMethodNotAllowed, "webhooks are sent with POST")
+		g.refuse(w, r, http.StatusMethodNotAllowed, "webhooks are sent with POST")
+		return
 	}
-	body, err := g.read(w, r)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d bytes", g.maxBody))
-	}
-	if err != nil {
+	body, release, err := g.arriving.Read(w, r, g.maxBody)
+	defer release()
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		g.refuse(w, r, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d bytes", g.maxBody))
+	case errors.Is(err, bodies.ErrBusy):
+		w.Header().Set("Retry-After", "5")
+		g.refuse(w, r, http.StatusServiceUnavailable, err.Error())
+	case err != nil:
 		// 408 rather than 400, which many senders take as final.
-		return refuse(http.StatusRequestTimeout, "the body did not arrive whole")
+		g.refuse(w, r, http.StatusRequestTimeout, "the body did not arrive whole")
+	default:
+		g.verify(w, r, body, serve)
 	}
+}
 
+func (g *gate) verify(w http.ResponseWriter, r *http.Request, body []byte, serve func(delivery)) {
 	request := signature.Request{URL: g.publicURL, Header: r.Header, Body: body}
 	if r.URL.RawQuery != "" {
 		request.URL += "?" + r.URL.RawQuery
@@ -106,25 +112,17 @@ func (g *gate) admit(w http.ResponseWriter, r *http.Request) (delivery, bool) {
 	if answer, ok := verifier.Answer(request, now); ok {
 		g.log.Info("handshake answered", "from", r.RemoteAddr)
 		answer.Write(w)
-		return delivery{}, false
+		return
 	}
 	verified, err := verifier.Verify(request, now)
 	if err != nil {
-		return refuse(http.StatusUnauthorized, err.Error())
+		g.refuse(w, r, http.StatusUnauthorized, err.Error())
+		return
 	}
-	return delivery{request, verified.Time}, true
+	serve(delivery{request, verified.Time})
 }
 
-func (g *gate) read(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	if r.ContentLength > g.maxBody {
-		return nil, &http.MaxBytesError{Limit: g.maxBody}
-	}
-	limited := http.MaxBytesReader(w, r.Body, g.maxBody)
-	// A claimed length costs its sender nothing, so only a small one is trusted with memory.
-	if r.ContentLength <= 0 || r.ContentLength > 64<<10 {
-		return io.ReadAll(limited)
-	}
-	body := bytes.NewBuffer(make([]byte, 0, r.ContentLength+bytes.MinRead))
-	_, err := body.ReadFrom(limited)
-	return body.Bytes(), err
+func (g *gate) refuse(w http.ResponseWriter, r *http.Request, status int, reason string) {
+	g.log.Warn("request refused", "status", status, "reason", reason, "from", r.RemoteAddr)
+	http.Error(w, reason, status)
 }

@@ -16,23 +16,29 @@ import (
 type reader struct {
 	scheme *signature.Scheme
 	paths  signature.Event
-	// forgeableID is set if a captured request can be given another id. So it is with a form, whose signed text
-	// does not say where a name ends and its value begins.
+	// forgeableID is set if a captured request can be given another id. So it is where the signed text
+	// does not say where a form's name ends and its value begins, or where a URL's query ends and the body begins.
 	forgeableID bool
+	// batchID is set if a header names a whole batch.
+	batchID  bool
+	signsURL bool
 }
 
 func newReader(scheme *signature.Scheme) reader {
 	facts, definition := scheme.Facts(), scheme.Definition()
-	return reader{scheme, definition.Event, facts.Form || definition.IDHeader != "" && !facts.SignsIDHeader}
+	idInHeader := definition.IDHeader != ""
+	return reader{scheme: scheme, paths: definition.Event, batchID: facts.Batch && idInHeader, signsURL: facts.SignsURL,
+		forgeableID: facts.Form || (facts.SignsURL || idInHeader) && !facts.SignsIDHeader}
 }
 
 func (r reader) events(d delivery) []inbox.Event {
 	items := r.scheme.Items(d.Body)
+	contentType := storable(d.Header.Get("Content-Type")) // it is not signed, and each item stores it
 	events := make([]inbox.Event, len(items))
 	for i, item := range items {
 		e := inbox.Event{
 			ID: r.scheme.EventID(d.Header, item), Type: r.scheme.EventType(d.Header, item),
-			ObjectID: r.scheme.Field(item, r.paths.ObjectIDPath), ContentType: d.Header.Get("Content-Type"), Body: item,
+			ObjectID: r.scheme.Field(item, r.paths.ObjectIDPath), ContentType: contentType, Body: item,
 		}
 		if r.paths.SchemaPath != "" {
 			e.Version = formatVersion(r.scheme.Field(item, r.paths.SchemaPath))
@@ -40,8 +46,8 @@ func (r reader) events(d delivery) []inbox.Event {
 		e.ObjectVersion, e.ObjectClock = r.objectVersion(item)
 
 		position := ""
-		if r.paths.Batch && r.scheme.Definition().IDHeader != "" {
-			position = "#" + strconv.Itoa(i) // the header names the whole batch
+		if r.batchID {
+			position = "#" + strconv.Itoa(i)
 		}
 		if e.ID == "" || r.forgeableID {
 			// A type header counts, because providers send one body under several (orders/create, orders/updated).
@@ -65,7 +71,10 @@ func formatVersion(text string) string {
 
 // digest covers a label and what was signed, less the id and timestamp, which a retry may change.
 func (r reader) digest(d delivery, label string, item []byte) string {
-	signed := sha256.Sum256(r.scheme.SignedBytes(signature.Input{URL: d.URL, Body: item}))
+	if r.signsURL { // under any other scheme the rest is fixed text, and not worth a copy of the body
+		item = r.scheme.SignedBytes(signature.Input{URL: d.URL, Body: item})
+	}
+	signed := sha256.Sum256(item)
 	sum := sha256.Sum256(append(signed[:], label...))
 	return hex.EncodeToString(sum[:16])
 }

@@ -15,18 +15,26 @@ package receiver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/webhook-conform/conform/internal/bodies"
 	"github.com/webhook-conform/conform/internal/inbox"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/reference/store"
 )
 
-// intakeTimeout is how long a request waits for the database before the provider is told to retry.
-const intakeTimeout = 10 * time.Second
+const (
+	// intakeTimeout is how long a request waits for the database before the provider is told to retry.
+	intakeTimeout = 10 * time.Second
+	// maxBatch bounds the rows of one request, each of which takes far more memory than the smallest item.
+	maxBatch = 20_000
+)
 
 // Receiver is one webhook endpoint and its worker.
 type Receiver struct {
@@ -39,6 +47,8 @@ type Receiver struct {
 	intake  *batcher[[]inbox.Event]
 	settler *batcher[settlement]
 	wake    chan struct{}
+	// handling holds the large bodies of the events that workers have in hand.
+	handling bodies.Budget
 
 	success           int
 	defaultVersions   []string
@@ -57,6 +67,7 @@ func New(ctx context.Context, config Config) (*Receiver, error) {
 	r := &Receiver{
 		config: config, log: config.Logger.With("source", config.Source), reader: newReader(config.Scheme),
 		inbox: inbox.Of(config.DB, config.Source), wake: make(chan struct{}, 1), success: http.StatusOK,
+		handling: bodies.NewBudget(),
 	}
 	if r.gate, err = newGate(config, r.log); err != nil {
 		return nil, err
@@ -98,8 +109,12 @@ func (r *Receiver) learn(facts signature.Facts) {
 // ServeHTTP acknowledges a genuine request once its events are durable, whether they are new or duplicates.
 // The server should have a ReadTimeout.
 func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	d, ok := r.gate.admit(w, request)
-	if !ok {
+	r.gate.admit(w, request, func(d delivery) { r.store(w, request, d) })
+}
+
+func (r *Receiver) store(w http.ResponseWriter, request *http.Request, d delivery) {
+	if r.reader.paths.Batch && gjson.GetBytes(d.Body, "#").Int() > maxBatch {
+		r.gate.refuse(w, request, http.StatusRequestEntityTooLarge, fmt.Sprintf("the batch has over %d events", maxBatch))
 		return
 	}
 	// Storing goes on if the provider hangs up, for it may never retry.

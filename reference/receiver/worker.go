@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/bodies"
 	"github.com/webhook-conform/conform/internal/inbox"
 )
 
@@ -139,7 +140,15 @@ func (r *Receiver) attempt(ctx context.Context, row *inbox.Row) {
 		end.state = Ignored
 	case row.Attempts > r.config.Retry.Attempts:
 		err = errors.New("the last attempt never ended: its process stopped or lost the database")
-	case end.handler.Call != nil:
+	case row.Size > bodies.Small:
+		var release func()
+		if release, err = r.handling.Reserve(ctx, row.Size); err == nil {
+			defer release()
+			defer func() { row.Body = nil }() // rows that were claimed together keep each other alive
+			row.Body, err = r.readBody(ctx, row)
+		}
+	}
+	if err == nil && end.handler.Call != nil {
 		ctx, cancel := context.WithTimeout(ctx, r.config.Timeout)
 		err = contain(func() error { return end.handler.Call(ctx, eventOf(row)) })
 		cancel()
@@ -155,6 +164,12 @@ func (r *Receiver) attempt(ctx context.Context, row *inbox.Row) {
 		err = <-r.settler.submit(context.WithoutCancel(ctx), end)
 	}
 	r.logAttempt(ctx, end, err)
+}
+
+func (r *Receiver) readBody(ctx context.Context, row *inbox.Row) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.config.Timeout)
+	defer cancel()
+	return r.inbox.Body(ctx, row)
 }
 
 func (r *Receiver) logAttempt(ctx context.Context, end settlement, err error) {

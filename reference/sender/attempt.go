@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/webhook-conform/conform/internal/outbox"
+	"github.com/webhook-conform/conform/internal/retryafter"
 	"github.com/webhook-conform/conform/reference/sender/guard"
 	"github.com/webhook-conform/conform/reference/signature"
 )
@@ -122,12 +123,12 @@ func (t *target) request(ctx context.Context, m message, now time.Time) (*http.R
 }
 
 // exchange signs a message afresh and sends it.
-func (s *Sender) exchange(ctx context.Context, t *target, m message, now time.Time) exchanged {
+func (t *target) exchange(ctx context.Context, through *guard.Guard, m message, now time.Time) exchanged {
 	req, signatures, err := t.request(ctx, m, now)
 	if err != nil {
 		return exchanged{class: ErrorSigning, err: err}
 	}
-	resp, err := s.guard.Do(req)
+	resp, err := through.Do(req)
 	if err != nil {
 		return exchanged{class: classOfError(err), err: err, signatures: signatures}
 	}
@@ -178,7 +179,7 @@ func (s *Sender) attempt(ctx context.Context, t *target, job *outbox.Job, start 
 	if t.typeHeader != "" {
 		m.headers = signature.Headers{{Name: t.typeHeader, Value: job.EventType}}
 	}
-	x := s.exchange(ctx, t, m, start)
+	x := t.exchange(ctx, s.guard, m, start)
 	end := time.Now()
 	result := s.config.Policy.decide(job, x, start, end, rand.Float64())
 	result.Attempt = &Attempt{ID: m.attemptID, Number: job.Attempts + 1, StartedAt: start, Duration: end.Sub(start),
@@ -204,7 +205,7 @@ func (p Policy) decide(job *outbox.Job, x exchanged, start, end time.Time, luck 
 		if !job.FirstTryAt.IsZero() {
 			start = job.FirstTryAt
 		}
-		retryAfter, _ := ParseRetryAfter(x.answer.Header.Get("Retry-After"), end)
+		retryAfter, _ := retryafter.Parse(x.answer.Header.Get("Retry-After"), end)
 		if next := end.Add(p.gap(tries, retryAfter, luck)); next.Sub(start) > p.Horizon {
 			r.Reason = ReasonHorizon
 		} else {

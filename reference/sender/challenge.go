@@ -25,7 +25,7 @@ func (s *Sender) challenge(ctx context.Context, d outbox.Destination) error {
 	case hasOwn:
 		request = own
 	}
-	x := s.exchange(ctx, t, message{id: request.ID, attemptID: newID("att_", now), body: request.Body, headers: request.Headers}, now)
+	x := t.exchange(ctx, s.direct, message{id: request.ID, attemptID: newID("att_", now), body: request.Body, headers: request.Headers}, now)
 	if x.answer.Status == 0 {
 		return fmt.Errorf("%w: %s", ErrUnverified, t.excerpt(x, nil))
 	}

@@ -33,6 +33,7 @@ type dispatcher struct {
 
 	mu       sync.Mutex
 	lanes    map[int64]*lane
+	payloads payloads
 	share    int // of the concurrency, for each busy lane
 	stopping bool
 	results  []outbox.Result
@@ -43,6 +44,7 @@ type dispatcher struct {
 func newDispatcher(s *Sender) *dispatcher {
 	slack := min(max(s.config.Policy.Timeout, time.Second), 5*time.Second)
 	return &dispatcher{Sender: s, slack: slack, lease: s.config.Policy.Timeout + 2*slack, lanes: map[int64]*lane{},
+		payloads:    payloads{byEvent: map[int64]*payload{}},
 		claimSignal: make(chan struct{}, 1), recordSignal: make(chan struct{}, 1), urgentSignal: make(chan struct{}, 1)}
 }
 
@@ -200,11 +202,15 @@ func (d *dispatcher) recordingLags(now time.Time) bool {
 // release gives back the queued jobs that were claimed no later than a time.
 func (d *dispatcher) release(l *lane, claimedBy time.Time) {
 	for len(l.queue) > 0 && !l.queue[0].at.After(claimedBy) {
-		if next := l.pop(); time.Since(next.at) < d.lease {
-			d.finish(l, outbox.Result{Job: next.job, State: Pending})
-		} else {
-			l.held-- // it may be another process's by now
-		}
+		d.giveBack(l, l.pop())
+	}
+}
+
+func (d *dispatcher) giveBack(l *lane, next leased) {
+	if time.Since(next.at) < d.lease {
+		d.finish(l, outbox.Result{Job: next.job, State: Pending})
+	} else {
+		l.held-- // it may be another process's by now
 	}
 }
 
@@ -249,21 +255,18 @@ func (d *dispatcher) work(l *lane) {
 	defer d.mu.Unlock()
 	for !d.stopping && l.workers <= d.share {
 		now := time.Now()
-		if d.release(l, now.Add(-d.slack)); len(l.queue) == 0 {
+		if d.release(l, now.Add(-d.slack)); len(l.queue) == 0 || !d.payloads.fits(l, l.queue[0].job) {
 			break
 		}
 		next := l.pop()
-		result, unsent := l.unsent(next)
-		if !unsent {
-			t := l.target
-			l.sending++
-			d.mu.Unlock()
-			result = d.attempt(context.Background(), t, next.job, now)
-			d.mu.Lock()
-			l.sending--
+		if result, unsent := l.unsent(next); unsent {
+			d.finish(l, result)
+		} else if result, sent := d.send(l, next); sent {
+			d.finish(l, result)
+		} else {
+			d.giveBack(l, next)
 		}
 		l.pace++
-		d.finish(l, result)
 		if !l.due.IsZero() && !l.due.After(now) && l.room(d.share, now) > 0 {
 			signal(d.claimSignal)
 		}
@@ -271,4 +274,27 @@ func (d *dispatcher) work(l *lane) {
 	if l.workers--; l.workers == 0 && len(d.lanes) >= maxBusyLanes {
 		signal(d.claimSignal)
 	}
+}
+
+// send makes an attempt, unless the job's body cannot be read in time. It lets go of the mutex meanwhile.
+func (d *dispatcher) send(l *lane, next leased) (result outbox.Result, sent bool) {
+	var read func() []byte
+	if next.job.Large() {
+		var drop func()
+		read, drop = d.holdBody(l, next.job)
+		defer drop()
+	}
+	t := l.target
+	l.sending++
+	d.mu.Unlock()
+	defer func() {
+		d.mu.Lock()
+		l.sending--
+	}()
+	if read != nil {
+		if next.job.Body = read(); next.job.Body == nil || time.Since(next.at) > d.slack {
+			return result, false
+		}
+	}
+	return d.attempt(context.Background(), t, next.job, time.Now()), true
 }

@@ -137,6 +137,10 @@ func secretsFor(scheme *signature.Scheme, given signature.Secret) (signing, veri
 	if text := string(given); len(text) > maxSecret || strings.ContainsRune(text, 0) || strings.ToValidUTF8(text, "") != text {
 		return "", "", invalid("secret: the limit is %d bytes of text", maxSecret)
 	}
+	if key, err := scheme.Key(given); err == nil && scheme.Definition().Base == signature.Standard.Name() && !scheme.Asymmetric() &&
+		(len(key) < 24 || len(key) > 64) {
+		return "", "", invalid("secret: Standard Webhooks asks for a key of 24 to 64 bytes, and this has %d", len(key))
+	}
 	if _, err = scheme.NewSigner(given); err == nil {
 		verifying, err = scheme.PublicKey(given)
 	}

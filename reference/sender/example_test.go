@@ -68,14 +68,3 @@ func Example() {
 	fatal(s.Run(ctx))
 	// Output: received paid-42
 }
-
-func ExampleParseRetryAfter() {
-	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	fmt.Println(sender.ParseRetryAfter("120", now))
-	fmt.Println(sender.ParseRetryAfter("Tue, 01 Jan 2030 01:00:00 GMT", now))
-	fmt.Println(sender.ParseRetryAfter("-5", now))
-	// Output:
-	// 2m0s true
-	// 1h0m0s true
-	// 0s false
-}

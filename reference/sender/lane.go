@@ -21,10 +21,11 @@ type lane struct {
 	due      time.Time // when the database may have something to claim; zero if it has nothing
 	changed  bool      // the target must be read again
 
-	queue   []leased
-	workers int // goroutines, which take from queue
-	sending int // jobs that they have taken
-	held    int // jobs claimed and not yet recorded
+	queue        []leased
+	workers      int // goroutines, which take from queue
+	sending      int // jobs that they have taken
+	sendingLarge int // of those, the ones with a large body
+	held         int // jobs claimed and not yet recorded
 
 	// A job claimed before goneUntil is not sent: the endpoint has answered 410, which its claim may not have seen.
 	goneUntil time.Time

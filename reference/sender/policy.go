@@ -5,7 +5,6 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -91,29 +90,4 @@ func (p Policy) retries(class ErrorClass, status int) bool {
 		return true
 	}
 	return p.RetryClientErrors || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
-}
-
-// ParseRetryAfter reads a Retry-After header: whole seconds, or a date in one of HTTP's three forms.
-// A date that has passed gives 0, and a wait too long for a Duration gives the longest one. The caller applies its cap.
-func ParseRetryAfter(value string, now time.Time) (wait time.Duration, ok bool) {
-	value = strings.Trim(value, " \t")
-	if value != "" && strings.Trim(value, "0123456789") == "" {
-		for _, digit := range []byte(value) {
-			add := time.Duration(digit-'0') * time.Second
-			if wait > (math.MaxInt64-add)/10 {
-				return math.MaxInt64, true
-			}
-			wait = wait*10 + add
-		}
-		return wait, true
-	}
-	date, err := http.ParseTime(value)
-	if err != nil {
-		return 0, false
-	}
-	// Go's two-digit years end in 2068. HTTP's end 50 years from now.
-	if later := date.AddDate(100, 0, 0); strings.Contains(value, "-") && !later.After(now.AddDate(50, 0, 0)) {
-		date = later
-	}
-	return max(date.Sub(now), 0), true
 }

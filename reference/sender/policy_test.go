@@ -10,30 +10,7 @@ import (
 
 	"github.com/webhook-conform/conform/internal/outbox"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/vectors"
 )
-
-func TestRetryAfterVectors(t *testing.T) {
-	for _, v := range vectors.RetryAfters() {
-		wait, ok := ParseRetryAfter(v.Value, time.Unix(v.Now, 0))
-		if seconds := min(int64(wait/time.Second), v.Cap); !v.Allows(seconds, ok) {
-			t.Errorf("%q: got %d s, honoured: %v", v.Value, seconds, ok)
-		}
-	}
-}
-
-func FuzzParseRetryAfter(f *testing.F) {
-	for _, v := range vectors.RetryAfters() {
-		f.Add(v.Value)
-	}
-	policy, _ := Policy{}.withDefaults()
-	f.Fuzz(func(t *testing.T, value string) {
-		wait, ok := ParseRetryAfter(value, time.Unix(1_700_000_000, 0))
-		if gap := policy.gap(1, wait, 1); wait < 0 || !ok && wait != 0 || gap < policy.FirstGap || gap > policy.RetryAfterMax {
-			t.Errorf("%q gives %v, %v, and a gap of %v", value, wait, ok, gap)
-		}
-	})
-}
 
 func TestGapsKeepTheirBounds(t *testing.T) {
 	policy, _ := Policy{}.withDefaults()
@@ -82,18 +59,6 @@ func TestRetriesEnd(t *testing.T) {
 		}
 		if job.Tries != row.attempts || result.Reason != row.reason {
 			t.Errorf("%s: %d attempts, then %q", name, job.Tries, result.Reason)
-		}
-	}
-}
-
-// RFC 9110, section 5.6.7: only a two-digit year that would be over 50 years ahead is in the past.
-func TestTwoDigitYears(t *testing.T) {
-	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	for value, ahead := range map[string]bool{
-		"Wednesday, 01-Jan-70 00:00:00 GMT": true, "Sunday, 06-Nov-94 08:49:37 GMT": false, "Thu, 01 Jan 1970 00:00:00 GMT": false,
-	} {
-		if wait, ok := ParseRetryAfter(value, now); !ok || (wait > 0) != ahead {
-			t.Errorf("%s: %v, %v", value, wait, ok)
 		}
 	}
 }

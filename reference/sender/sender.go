@@ -73,6 +73,7 @@ type Sender struct {
 	db       *store.DB
 	outbox   *outbox.Outbox
 	guard    *guard.Guard
+	direct   *guard.Guard // follows no redirect, for the answer to a challenge must come from the URL itself
 	schemes  map[string]*signature.Scheme
 	metrics  *metrics
 	dispatch atomic.Pointer[dispatcher] // set while Run runs
@@ -95,7 +96,8 @@ func New(ctx context.Context, db *store.DB, config Config) (*Sender, error) {
 		}
 	}
 	s := &Sender{config: config, db: db, outbox: box, guard: guard.New(config.Guard), schemes: map[string]*signature.Scheme{}}
-	s.metrics = newMetrics(s)
+	config.Guard.MaxRedirects = 0
+	s.direct, s.metrics = guard.New(config.Guard), newMetrics(s)
 	for _, scheme := range append(append(signature.Builtin(), config.Schemes...), config.Scheme) {
 		s.schemes[scheme.Name()] = scheme
 	}
@@ -132,6 +134,7 @@ func (s *Sender) Run(ctx context.Context) error {
 	}
 	defer s.dispatch.Store(nil)
 	defer s.guard.CloseIdleConnections()
+	defer s.direct.CloseIdleConnections()
 	d.run(ctx)
 	return nil
 }

@@ -62,6 +62,17 @@ func appendParams(dst, form []byte) []byte {
 	return dst
 }
 
+// These bound the copying and sorting that a stranger can ask for. Twilio's forms have a few dozen fields.
+const (
+	maxFormFields = 10_000
+	maxFormSize   = 4 << 20
+)
+
+func formIsTooLarge(in *Input) bool {
+	_, hashed := bodyHashIn(in.URL)
+	return !hashed && (len(in.Body) > maxFormSize || bytes.Count(in.Body, []byte("&")) >= maxFormFields)
+}
+
 const bodyHashName = "bodySHA256"
 
 func bodyHash(body []byte) string {

@@ -82,6 +82,10 @@ func guesses(s *Scheme, secret Secret, r Request) iter.Seq[guess] {
 				try(cause, text, verifies(s, secret, Request{r.URL, r.Header, body}))
 			}
 		}
+		withBody(CauseTrailingNewline, lineEndAdded, bytes.TrimRight(r.Body, "\r\n"))
+		if len(r.Body) > maxGuessedSize {
+			return
+		}
 		bodyGuesses(r.Body, withBody)
 		if s.signsURL {
 			for _, address := range otherURLs(r) {
@@ -112,11 +116,15 @@ func (s *Scheme) offers(signatures []string, key []byte, in Input, encode func([
 	return err == nil && slices.ContainsFunc(signatures, func(text string) bool { return hmac.Equal([]byte(text), []byte(encode(raw))) })
 }
 
+// maxGuessedSize bounds the guesses that copy the body, some of them to twice its size.
+const maxGuessedSize = 4 << 20
+
+const (
+	lineEndAdded = "The signature matches without the body's final line end, which was added after signing."
+	lineEndLost  = "The signature matches with a line end after the body, which was trimmed after signing."
+)
+
 func bodyGuesses(body []byte, try func(Cause, string, []byte)) {
-	const added, lost = "The signature matches without the body's final line end, which was added after signing.",
-		"The signature matches with a line end after the body, which was trimmed after signing."
-	bare := bytes.TrimRight(body, "\r\n")
-	try(CauseTrailingNewline, added, bare)
 	unix := bytes.ReplaceAll(body, []byte("\r\n"), []byte("\n"))
 	dos := bytes.ReplaceAll(unix, []byte("\n"), []byte("\r\n"))
 	for _, changed := range [][]byte{unix, bytes.TrimRight(unix, "\n")} {
@@ -126,8 +134,8 @@ func bodyGuesses(body []byte, try func(Cause, string, []byte)) {
 		try(CauseLineEndings, "The signature matches with CRLF line ends, which were changed to LF after signing.", changed)
 	}
 	for _, end := range []string{"\n", "\r\n"} {
-		try(CauseTrailingNewline, added, bytes.TrimSuffix(body, []byte(end)))
-		try(CauseTrailingNewline, lost, slices.Concat(body, []byte(end)))
+		try(CauseTrailingNewline, lineEndAdded, bytes.TrimSuffix(body, []byte(end)))
+		try(CauseTrailingNewline, lineEndLost, slices.Concat(body, []byte(end)))
 	}
 	try(CauseCharset, "The signature matches without the body's byte order mark.", bytes.TrimPrefix(body, []byte("\ufeff")))
 	if bytes.ContainsFunc(body, func(r rune) bool { return r >= utf8.RuneSelf }) {

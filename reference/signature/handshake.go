@@ -135,6 +135,7 @@ func (s *Scheme) challengeToken(header http.Header, body []byte) (token string, 
 		}
 	case "challenge-header":
 		token = headerValue(header, challengeHeader)
+		return token, token != "" // it is not reflected, and a request that has one is never a delivery
 	case "slack":
 		if isFormBody("", body) {
 			check, _ := formValue(string(body), "ssl_check")

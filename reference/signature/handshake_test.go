@@ -93,3 +93,9 @@ func TestOtherPings(t *testing.T) {
 		t.Error("a huge token would be reflected")
 	}
 }
+
+func TestARequestWithAChallengeHeaderIsNeverADelivery(t *testing.T) {
+	if !signature.Standard.IsChallenge(http.Header{"Webhook-Challenge": {strings.Repeat("a", 2000)}}, nil) {
+		t.Error("a long challenge would be handled as an event")
+	}
+}

@@ -232,6 +232,9 @@ func (s *Scheme) parse(header http.Header, in *Input, signatures []string) ([]st
 			return nil, missing(s.def.TimestampHeader)
 		}
 	}
+	if s.signsParams && formIsTooLarge(in) {
+		return nil, fmt.Errorf("%w: the form has over %d fields or %d MiB", ErrMalformed, maxFormFields, maxFormSize>>20)
+	}
 	return signatures, nil
 }
 

@@ -24,6 +24,8 @@ type Scheme struct {
 	legacy    *Scheme
 
 	signsID, signsTimestamp, signsURL, signsParams bool
+	// bodyCanTakeDigits is set if nothing divides the timestamp from the body, and no window would notice a shorter one.
+	bodyCanTakeDigits bool
 	// The names under which net/http files the headers.
 	headerKey, timestampKey, idKey string
 
@@ -56,6 +58,11 @@ var (
 	placeholder = regexp.MustCompile(`\{\w+\}`)
 	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 	schemeName  = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._-]*$`) // a counted repeat of such classes takes milliseconds to compile
+)
+
+const (
+	maxSigned       = 1024
+	maxEventHeaders = 64
 )
 
 func compile(d Definition) (*Scheme, error) {
@@ -94,11 +101,14 @@ func choose[T any](key, name string, options map[string]T) (T, error) {
 }
 
 func notOneOf[T ~string](key string, name T, options []T) error {
-	return fmt.Errorf("%s: %q is not one of %v", key, name, options)
+	return fmt.Errorf("%s: %.80q is not one of %v", key, name, options)
 }
 
 func (s *Scheme) parseSigned() error {
 	text, end := s.def.Signed, 0
+	if len(text) > maxSigned {
+		return fmt.Errorf("signed: is over the limit of %d bytes", maxSigned)
+	}
 	for _, at := range placeholder.FindAllStringIndex(text, -1) {
 		name := text[at[0]:at[1]]
 		if known := []string{"{id}", "{timestamp}", "{url}", "{body}", "{params}"}; !slices.Contains(known, name) {
@@ -109,6 +119,7 @@ func (s *Scheme) parseSigned() error {
 	s.signed = slices.DeleteFunc(append(s.signed, text[end:]), func(piece string) bool { return piece == "" })
 	has := func(name string) bool { return slices.Contains(s.signed, name) }
 	s.signsID, s.signsTimestamp, s.signsURL, s.signsParams = has("{id}"), has("{timestamp}"), has("{url}"), has("{params}")
+	s.bodyCanTakeDigits = strings.Contains(text, "{timestamp}{body}") && s.window() == 0
 	if strings.Count(text, "{body}")+strings.Count(text, "{params}") != 1 {
 		return errors.New(`signed: must hold {body} once, as in "{timestamp}.{body}"`)
 	}
@@ -119,15 +130,19 @@ func (s *Scheme) check() error {
 	d := s.def
 	switch keys := []string{"text", "text-after-prefix", "base64", "hex"}; {
 	case !schemeName.MatchString(d.Name) || utf8.RuneCountInString(d.Name) > 64:
-		return fmt.Errorf("name: %q must be up to 64 letters, digits, spaces, dots, dashes and underscores", d.Name)
+		return fmt.Errorf("name: %.80q must be up to 64 letters, digits, spaces, dots, dashes and underscores", d.Name)
 	case !s.layout.readsBack(s.encoding):
 		return fmt.Errorf("format: its fields, divided by %q, cannot be told from each other or from %s", d.Separator, d.Encoding)
+	case len(d.Event.Headers) > maxEventHeaders:
+		return fmt.Errorf("event.headers: the limit is %d", maxEventHeaders)
 	case d.Header == "":
 		return errors.New("header: name the header that carries the signature")
 	case !slices.Contains(keys, d.Key):
 		return notOneOf("key", d.Key, keys)
 	case s.Asymmetric() && strings.HasPrefix(d.Key, "text"):
 		return fmt.Errorf("key: must be base64 or hex for %s", d.Algorithm)
+	case d.SecretPrefix != "" && d.PublicPrefix != "" && strings.HasPrefix(d.PublicPrefix, d.SecretPrefix):
+		return errors.New("public_prefix: must not begin with secret_prefix, or a public key would be read as a private one")
 	case s.signsID && d.IDHeader == "":
 		return errors.New("id_header: is needed, as {id} is signed")
 	case s.signsTimestamp && !s.layout.timestamp && d.TimestampHeader == "":

@@ -114,6 +114,9 @@ func (v *Verifier) Verify(r Request, now time.Time) (Verified, error) {
 	if strings.IndexByte(in.ID, '.') >= 0 && swallowedTimestamp.MatchString(in.ID) {
 		return Verified{}, fmt.Errorf("%w: the id holds a timestamp between dots, so it may be the start of another request's signed text", ErrMalformed)
 	}
+	if s.bodyCanTakeDigits && len(r.Body) > 0 && r.Body[0]-'0' <= 9 {
+		return Verified{}, fmt.Errorf("%w: the body begins with a digit, so it may hold the end of another request's timestamp", ErrMalformed)
+	}
 	verified := Verified{scheme: s, header: r.Header, body: r.Body}
 	pool := v.workspaces()
 	w := pool.Get().(*workspace)

@@ -208,3 +208,52 @@ func TestTheSignedTextCannotBeDividedAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestATimestampsDigitsCannotBeMovedIntoTheBody(t *testing.T) {
+	for _, s := range []*signature.Scheme{signature.Discord, signature.SendGrid} {
+		private, public := s.GenerateSecret()
+		r, name := sign(s, private, event, now), s.Definition().TimestampHeader
+		stamp := r.Header.Get(name)
+		r.Header.Set(name, stamp[:9])
+		r.Body = []byte(stamp[9:] + event)
+		if _, err := must(s.NewVerifier(public)).Verify(r, now); !errors.Is(err, signature.ErrMalformed) {
+			t.Errorf("%s: got %v", s, err)
+		}
+	}
+}
+
+func TestAFormHasALimitOfFields(t *testing.T) {
+	for fields, want := range map[int]error{10_000: nil, 10_001: signature.ErrMalformed} {
+		r := sign(signature.Twilio, secret, strings.Repeat("a=1&", fields-1)+"b=2", now)
+		if _, err := must(signature.Twilio.NewVerifier(secret)).Verify(r, now); !errors.Is(err, want) {
+			t.Errorf("%d fields: got %v", fields, err)
+		}
+	}
+}
+
+// A secret is refused as unusable, or else what it signs verifies under its public half.
+func FuzzSecret(f *testing.F) {
+	schemes := signature.Builtin()
+	for i, s := range schemes {
+		private, public := s.GenerateSecret()
+		f.Add(uint(i), string(private))
+		f.Add(uint(i), string(public)+"\n")
+	}
+	f.Fuzz(func(t *testing.T, which uint, text string) {
+		s, given := schemes[which%uint(len(schemes))], signature.Secret(text)
+		public, publicErr := s.PublicKey(given)
+		_, err := s.NewSigner(given)
+		if err != nil {
+			if !errors.Is(err, signature.ErrSecret) {
+				t.Errorf("%s: %v", s, err)
+			}
+			return
+		}
+		if publicErr != nil {
+			t.Fatalf("%s: it can sign, but %v", s, publicErr)
+		}
+		if _, err := must(s.NewVerifier(public)).Verify(sign(s, given, event, now), now); err != nil {
+			t.Errorf("%s: %v", s, err)
+		}
+	})
+}

@@ -220,6 +220,20 @@ func FuzzURL(f *testing.F) {
 	})
 }
 
+// An entry of an allow-list is refused, or means the same when it is written out again.
+func FuzzParsePrefix(f *testing.F) {
+	for _, seed := range []string{"10.1.2.3/16", " ::1 ", "::ffff:10.0.0.1", "::ffff:0:0/96", "fe80::1%eth0"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if prefix, err := guard.ParsePrefix(text); err == nil {
+			if again, err := guard.ParsePrefix(prefix.String()); err != nil || again != prefix || prefix != prefix.Masked() {
+				t.Errorf("%q gives %v, and then %v, %v", text, prefix, again, err)
+			}
+		}
+	})
+}
+
 func Example() {
 	g := guard.New(guard.Options{})
 	for _, url := range []string{"https://[::ffff:a9fe:a9fe]/", "https://0x7f.1/", "http://hooks.example/?token=abc"} {

@@ -6,6 +6,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
+
+	"github.com/webhook-conform/conform/internal/retryafter"
 )
 
 // Client returns an http.Client that sends through the Guard, for libraries that want one.
@@ -34,7 +37,7 @@ func (g *Guard) Do(req *http.Request) (*http.Response, error) {
 			return nil, withoutQuotes(err)
 		}
 		if followed < g.opts.MaxRedirects {
-			if next := redirected(req, resp); next != nil {
+			if next := redirected(req, resp); next != nil && waited(ctx, resp) {
 				resp.Body.Close()
 				req = next
 				continue
@@ -101,6 +104,19 @@ func redirected(req *http.Request, resp *http.Response) *http.Request {
 		}
 	}
 	return next
+}
+
+// waited waits for as long as a redirect's Retry-After asks, and reports false if the exchange has less time left.
+func waited(ctx context.Context, resp *http.Response) bool {
+	wait, _ := retryafter.Parse(resp.Header.Get("Retry-After"), time.Now())
+	if deadline, _ := ctx.Deadline(); wait > time.Until(deadline) {
+		return false
+	}
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done(): // the next request reports it
+	}
+	return true
 }
 
 // withoutQuotes drops what net/http quotes of a malformed answer, which may be the request echoed back.

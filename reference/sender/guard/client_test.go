@@ -301,3 +301,21 @@ func BenchmarkDo(b *testing.B) {
 	}
 	b.ReportMetric(float64(spent[1])/float64(spent[0]), "x-bare-client")
 }
+
+// RFC 9110, section 10.2.3: on a redirect, Retry-After is the least time to wait before following it.
+func TestARedirectsRetryAfterIsHeeded(t *testing.T) {
+	t.Parallel()
+	g, _ := serve(t, true, guard.Options{MaxRedirects: 1}, func(w http.ResponseWriter, r *http.Request) {
+		if wait := r.URL.Query().Get("wait"); wait != "" {
+			w.Header().Set("Retry-After", wait)
+			http.Redirect(w, r, "/end", http.StatusTemporaryRedirect)
+		}
+	})
+	start := time.Now()
+	if got, err := post(g, "https://example.com/?wait=1"); got != http.StatusOK || time.Since(start) < time.Second {
+		t.Errorf("got %d, %v after %v", got, err, time.Since(start))
+	}
+	if got, err := post(g, "https://example.com/?wait=3600"); got != http.StatusTemporaryRedirect {
+		t.Errorf("a wait beyond the timeout gave %d, %v", got, err)
+	}
+}

@@ -1,0 +1,46 @@
+package bodies
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+)
+
+func TestOnlyLargeBodiesWaitForRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 4 * Small
+		budget := NewBudget()
+		read := func(size int, chunked bool) error {
+			sent := strings.Repeat("x", size)
+			r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(sent))
+			if chunked {
+				r.ContentLength = -1
+			}
+			body, release, err := budget.Read(httptest.NewRecorder(), r, limit)
+			if release(); err == nil && string(body) != sent {
+				t.Errorf("%d bytes were read as %d", size, len(body))
+			}
+			return err
+		}
+		for _, chunked := range []bool{false, true} {
+			for _, size := range []int{0, Small, Small + 1, limit} {
+				if err := read(size, chunked); err != nil {
+					t.Errorf("%d bytes: %v", size, err)
+				}
+			}
+			if _, ok := errors.AsType[*http.MaxBytesError](read(limit+1, chunked)); !ok {
+				t.Error("a body over the limit was not refused")
+			}
+			// This would wait for ever if a read had kept its room.
+			release, _ := budget.Reserve(context.Background(), 2*Total)
+			if small, large := read(Small, chunked), read(Small+1, chunked); small != nil || !errors.Is(large, ErrBusy) {
+				t.Errorf("with no room, a small body gives %v and a large one %v", small, large)
+			}
+			release()
+		}
+	})
+}
