@@ -23,7 +23,7 @@ func Load(nameOrPath string) (*signature.Scheme, error) {
 	var definition signature.Definition
 	if err := userfile.YAML(nameOrPath, &definition); err != nil {
 		// To YAML, a bare {body} is a map.
-		if said := err.Error(); strings.Contains(said, "!!map into string") || strings.Contains(said, "did not find expected") {
+		if said := err.Error(); strings.Contains(said, "did not find expected") {
 			err = fmt.Errorf(`%w; put a value with braces in quotes, as in signed: "{timestamp}.{body}"`, err)
 		}
 		return nil, err

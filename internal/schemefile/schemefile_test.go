@@ -29,10 +29,12 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 
 func TestErrorsSayWhatToChange(t *testing.T) {
 	for text, want := range map[string]string{
-		"name: a\nheadr: S\n":            `line 2: unknown key "headr"`,
-		"header: S\nsigned: {body}\n":    "in quotes",
-		"base: stripe\ntolerance: 300\n": "line 2",
-		"":                               "scheme.yaml: signed:",
+		"name: a\nheadr: S\n":                                             `line 2: unknown key "headr"`,
+		"header: S\nsigned: {body}\n":                                     "in quotes",
+		"base: stripe\ntolerance: 300\n":                                  "line 2",
+		"base: discord\npublic_prefix: a\n":                               "must end in",
+		"base: stripe\nsigned: '{body}" + strings.Repeat("x", 1024) + "'": "limit of 1024",
+		"": "scheme.yaml: signed:",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -141,8 +141,8 @@ func (s *Scheme) check() error {
 		return notOneOf("key", d.Key, keys)
 	case s.Asymmetric() && strings.HasPrefix(d.Key, "text"):
 		return fmt.Errorf("key: must be base64 or hex for %s", d.Algorithm)
-	case d.SecretPrefix != "" && d.PublicPrefix != "" && strings.HasPrefix(d.PublicPrefix, d.SecretPrefix):
-		return errors.New("public_prefix: must not begin with secret_prefix, or a public key would be read as a private one")
+	case s.Asymmetric() && !prefixesAreDistinct(d.SecretPrefix, d.PublicPrefix):
+		return errors.New("secret_prefix and public_prefix must end in one of _-:. and public_prefix must not begin with secret_prefix")
 	case s.signsID && d.IDHeader == "":
 		return errors.New("id_header: is needed, as {id} is signed")
 	case s.signsTimestamp && !s.layout.timestamp && d.TimestampHeader == "":

@@ -78,11 +78,17 @@ func (s *Scheme) verifyingKey(secret Secret) ([]byte, error) {
 	return key, nil
 }
 
+// prefixesAreDistinct reports whether neither half of a key pair can be taken for the other, or lose its own start.
+func prefixesAreDistinct(private, public string) bool {
+	ends := func(prefix string) bool { return prefix == "" || strings.ContainsAny(prefix[len(prefix)-1:], "_-:.") }
+	return ends(private) && ends(public) && (private == "" || !strings.HasPrefix(public, private))
+}
+
 // Key returns the bytes of the key that a secret stands for. An empty key is refused.
 func (s *Scheme) Key(secret Secret) ([]byte, error) {
 	text, private := string(secret), false
 	if s.def.Key != "text" {
-		if text, private = strings.CutPrefix(text, s.def.SecretPrefix); !private || s.def.SecretPrefix == "" {
+		if text, private = strings.CutPrefix(text, s.def.SecretPrefix); s.Asymmetric() && (!private || s.def.SecretPrefix == "") {
 			text, private = strings.TrimPrefix(text, s.def.PublicPrefix), false
 		}
 	}
