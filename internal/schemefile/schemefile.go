@@ -11,13 +11,20 @@ import (
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
+// maxSize is well above any scheme. The time to decode YAML grows with the square of the number of its keys.
+const maxSize = 64 << 10
+
 // Load returns the built-in scheme of that name, or else the scheme in that YAML file.
 func Load(nameOrPath string) (*signature.Scheme, error) {
 	scheme, err := signature.Lookup(nameOrPath)
 	if err == nil {
 		return scheme, nil
 	}
-	if _, absent := os.Stat(nameOrPath); absent != nil && !strings.ContainsAny(nameOrPath, `./\`) {
+	info, absent := os.Stat(nameOrPath)
+	if absent == nil && info.Size() > maxSize {
+		return nil, fmt.Errorf("%s is over the limit of %d KiB", nameOrPath, maxSize>>10)
+	}
+	if absent != nil && !strings.ContainsAny(nameOrPath, `./\`) {
 		return nil, fmt.Errorf("%w; or give the path of a scheme file", err)
 	}
 	var definition signature.Definition

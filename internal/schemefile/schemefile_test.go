@@ -32,6 +32,7 @@ func TestErrorsSayWhatToChange(t *testing.T) {
 		"name: a\nheadr: S\n":                                             `line 2: unknown key "headr"`,
 		"header: S\nsigned: {body}\n":                                     "in quotes",
 		"base: stripe\ntolerance: 300\n":                                  "line 2",
+		strings.Repeat("\n", maxSize+1):                                   "limit of 64 KiB",
 		"base: discord\npublic_prefix: a\n":                               "must end in",
 		"base: stripe\nsigned: '{body}" + strings.Repeat("x", 1024) + "'": "limit of 1024",
 		"": "scheme.yaml: signed:",
