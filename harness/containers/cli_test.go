@@ -75,10 +75,10 @@ only: [sender.destination.rebind, sender.destination.dns-forbidden]
 }
 
 func TestAReceiverThatForgetsOnRestartIsCaught(t *testing.T) {
-	needImages(t)
+	needSubject(t)
 	run := conform(t, "entrypoint: [subject, receive]", "run", "--image", subjectImage, "--port", "3000", "--path", "/hooks",
 		"--secret", secret, "-e", "WEBHOOK_SECRET={secret}", "-e", "DB=postgres://app:hunter2@db/app", "--effects-file", "mail.log",
-		"--only", "*.after-restart", "--only", "*.duplicate.concurrent", "--only", "*.no-secret", "--harness-image", conformImage)
+		"--only", "*.after-restart", "--only", "*.duplicate.concurrent", "--only", "*.no-secret", "--harness-image", subjectImage)
 	expectOutcomes(t, run.ends(1), map[string]harness.Outcome{
 		"receiver.duplicate.concurrent": harness.Pass, "receiver.duplicate.after-restart": harness.Fail, "receiver.logs.no-secret": harness.Fail,
 	})
@@ -86,14 +86,13 @@ func TestAReceiverThatForgetsOnRestartIsCaught(t *testing.T) {
 }
 
 func TestWhatGoesWrongIsExplained(t *testing.T) {
-	needImages(t)
-	const base = "{image: '${SUBJECT_IMAGE}', port: 3000, harness_image: '${CONFORM_IMAGE}', env: {DB_PASSWORD: hunter2}, "
+	needSubject(t)
+	const base = "{image: '${SUBJECT_IMAGE}', port: 3000, harness_image: '${SUBJECT_IMAGE}', env: {DB_PASSWORD: hunter2}, "
 	for name, c := range map[string]struct {
 		file string
 		says []string
 	}{
 		"no image":    {"{image: conform-test-absent, port: 1}", []string{"has no image conform-test-absent"}},
-		"which port":  {"image: ${CONFORM_IMAGE}", []string{"exposes 2 TCP ports", "--port"}},
 		"exits":       {base + `entrypoint: [sh, -c, 'echo "no login with $DB_PASSWORD" >&2; exit 7']}`, []string{"exited with status 7", "| no login with [redacted]"}},
 		"never ready": {base + "wait: 200ms, entrypoint: [sh, -c, sleep 600]}", []string{"nothing listened on port 3000", "log is empty"}},
 	} {
@@ -104,6 +103,13 @@ func TestWhatGoesWrongIsExplained(t *testing.T) {
 			run.says(c.says...)
 		})
 	}
+}
+
+func TestAnImageWithTwoPortsNeedsOneNamed(t *testing.T) {
+	needImages(t)
+	run := conform(t, "image: ${CONFORM_IMAGE}", "run")
+	run.ends(2)
+	run.says("exposes 2 TCP ports", "--port")
 }
 
 func TestAnInterruptLeavesNothing(t *testing.T) {

@@ -11,13 +11,13 @@ import (
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
-// Container says how to run an image, which the engine must already have. Values of Env and words of Command take
+// Container says how to run an image, which the engine must already have. Values of Env and words of Args take
 // placeholders: {secret} and, for a sender, those that [StartSender] lists.
 type Container struct {
 	Image string
-	// Entrypoint and Command replace the image's own.
-	Entrypoint, Command []string
-	Env                 map[string]string
+	// Entrypoint and Args replace the image's own.
+	Entrypoint, Args []string
+	Env              map[string]string
 	// The container is ready once it accepts connections on Port, and the shell command Ready succeeds in it. Either may be
 	// left out. Port defaults, for a receiver, to the one port that its image exposes.
 	Port  int

@@ -38,7 +38,7 @@ func output(t *testing.T, hook harness.Hook) string {
 
 // This is the control for the sender that resolves again. It also takes the default harness, which the go command builds.
 func TestASenderThatPinsItsAddressPassesInIsolation(t *testing.T) {
-	needImages(t)
+	needSubject(t)
 	app, err := containers.StartSender(t.Context(), containers.SenderConfig{TLS: true, Config: containers.Config{
 		Container: containers.Container{Image: subjectImage, Entrypoint: []string{"sh", "-c", "sleep 600"}},
 	}})
@@ -72,10 +72,10 @@ func TestASenderThatPinsItsAddressPassesInIsolation(t *testing.T) {
 }
 
 func TestAReceiverWithACompanion(t *testing.T) {
-	needImages(t)
+	needSubject(t)
 	shell := func(script string) []string { return []string{"sh", "-c", script} }
 	app, err := containers.StartReceiver(t.Context(), containers.ReceiverConfig{Config: containers.Config{
-		Secret: secret, Harness: containers.Harness{Image: conformImage}, CommandsIn: "db",
+		Secret: secret, Harness: containers.Harness{Image: subjectImage}, CommandsIn: "db",
 		// The receiver starts only if the companion answers to its name by then.
 		Container: containers.Container{
 			Image: subjectImage, Port: 3000, Env: map[string]string{"WEBHOOK_SECRET": "{secret}"},

@@ -4,9 +4,11 @@ package containers_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -16,6 +18,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/moby/moby/client"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/harness/containers"
 	"github.com/webhook-conform/conform/internal/testenv"
@@ -23,48 +28,77 @@ import (
 
 const secret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 
-// The tests share one static conform, the Dockerfile's image of it, and an image that adds a shell and testdata/subject.
+// The tests share one static conform, the Dockerfile's image of it, and an image that has a shell and testdata/subject too.
 var (
 	conformImage = "conform-test-" + strings.ToLower(rand.Text()[:10])
 	subjectImage = conformImage + "-subject"
 	workDir      = filepath.Join(os.TempDir(), conformImage)
 	binary       = filepath.Join(workDir, "dist", "conform")
 
-	buildImages = sync.OnceValue(func() error {
-		const script = `set -e
-			CGO_ENABLED=0 go build -ldflags=-s -o "$1/dist/" ../../cmd/conform ./testdata/subject
-			cp ../../Dockerfile ../../.dockerignore ../../LICENSE "$1"
-			docker build --no-cache --force-rm --label conform.test="$2" --target prebuilt -t "$2" "$1"
-			mkdir -p "$1/more/bin" && cp "$1/dist/subject" "$1/more/bin" && cp "$(command -v busybox)" "$1/more/bin/sh"
-			printf 'FROM %s\nCOPY bin /bin\n' "$2" > "$1/more/Dockerfile"
-			docker build --no-cache --force-rm -t "$2-subject" "$1/more"`
-		if output, err := exec.Command("sh", "-c", script, "sh", workDir, conformImage).CombinedOutput(); err != nil {
+	buildSubject = shared(`mkdir -p "$1/root/bin" && mkdir -m 777 "$1/root/data"
+		CGO_ENABLED=0 go build -ldflags=-s -o "$1/dist/" ../../cmd/conform ./testdata/subject
+		ln "$1"/dist/* "$1/root/bin" && cp "$(command -v busybox)" "$1/root/bin/sh"
+		tar -cC "$1/root" bin data | docker import -c 'USER 65532:65532' -c 'WORKDIR /data' -c 'ENV PATH=/bin' -c 'ENTRYPOINT ["conform"]' - "$2-subject"`)
+	// The classic builder waits a second at each step, so the steps that need no binary run while that is compiled.
+	// The run's name in LICENSE keeps their cache from being shared with another run, which would remove it.
+	buildBase = shared(`mkdir -p "$1/base" && cp ../../Dockerfile ../../.dockerignore "$1/base" && echo "$2" > "$1/base/LICENSE"
+		docker build --force-rm --target base -t "$2-base" "$1/base"`)
+	buildConform = shared(`cp -a "$1/base/." "$1" && docker build --force-rm --target prebuilt -t "$2" "$1"`)
+
+	engine        = sync.OnceValues(func() (*client.Client, error) { return client.New(client.FromEnv) })
+	engineAnswers = sync.OnceValue(func() bool { return exec.Command("docker", "version").Run() == nil })
+)
+
+// shared returns a function that runs a script once, with the folder and the image's name as its arguments.
+func shared(script string) func() error {
+	return sync.OnceValue(func() error {
+		if output, err := exec.Command("sh", "-ec", script, "sh", workDir, conformImage).CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, output)
 		}
 		return nil
 	})
-)
+}
 
 func TestMain(m *testing.M) {
-	testenv.Overlap()
+	// These tests mostly wait for the engine, so all run at once. The -parallel flag still beats this.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		log.Fatal(err)
+	}
 	m.Run()
 	if _, err := os.Stat(workDir); err == nil {
-		output, err := exec.Command("docker", "rmi", subjectImage, conformImage).CombinedOutput()
-		if err = errors.Join(err, os.RemoveAll(workDir)); err != nil {
-			log.Fatalf("%v\n%s", err, output)
+		remove := shared(`docker images --format '{{.Repository}}' "$2*" | xargs -r docker rmi`)
+		if err = errors.Join(remove(), os.RemoveAll(workDir)); err != nil {
+			log.Fatal(err)
 		}
+	}
+}
+
+// needSubject is for a test that does without the Dockerfile's image, and so can start sooner.
+func needSubject(t *testing.T) {
+	t.Helper()
+	needEngine(t)
+	if err := buildSubject(); err != nil {
+		t.Fatal(err)
 	}
 }
 
 func needImages(t *testing.T) {
 	t.Helper()
+	needEngine(t)
+	var both errgroup.Group
+	both.Go(buildSubject)
+	both.Go(buildBase)
+	if err := errors.Join(both.Wait(), buildConform()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func needEngine(t *testing.T) {
+	t.Helper()
 	t.Parallel()
 	testenv.Program(t, "busybox")
-	if exec.Command(testenv.Program(t, "docker"), "version").Run() != nil {
+	if testenv.Program(t, "docker"); !engineAnswers() {
 		testenv.Missing(t, "no Docker engine answers")
-	}
-	if err := buildImages(); err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -80,10 +114,27 @@ func docker(t *testing.T, args ...string) string {
 // made lists the ids of our containers, networks and images that have a label.
 func made(t *testing.T, label string) (containerIDs, networks, images []string) {
 	t.Helper()
-	list := func(args ...string) []string {
-		return strings.Fields(docker(t, append(args, "-q", "--filter", "label="+containers.Label, "--filter", "label="+label)...))
+	api, err := engine() // tests poll this, and the docker command is dear to start
+	if err != nil {
+		t.Fatal(err)
 	}
-	return list("ps", "-a"), list("network", "ls"), list("images", "-a")
+	ctx, ours := context.Background(), client.Filters{}.Add("label", containers.Label, label)
+	c, errC := api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: ours})
+	n, errN := api.NetworkList(ctx, client.NetworkListOptions{Filters: ours})
+	i, errI := api.ImageList(ctx, client.ImageListOptions{All: true, Filters: ours})
+	if err := errors.Join(errC, errN, errI); err != nil {
+		t.Fatal(err)
+	}
+	for _, item := range c.Items {
+		containerIDs = append(containerIDs, item.ID)
+	}
+	for _, item := range n.Items {
+		networks = append(networks, item.ID)
+	}
+	for _, item := range i.Items {
+		images = append(images, item.ID)
+	}
+	return containerIDs, networks, images
 }
 
 func expectNothingLeft(t *testing.T, label string) {

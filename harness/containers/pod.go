@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -119,7 +116,7 @@ func (p *Pod) startMembers(ctx context.Context, values harness.Values, env []str
 			entries = append(entries, name+"="+value)
 			p.subject.secrets = append(p.subject.secrets, redact.InVariable(name, value)...)
 		}
-		m.config = container.Config{Image: m.image.ID, Entrypoint: m.Entrypoint, Cmd: fill(m.Command), Env: fill(entries)}
+		m.config = container.Config{Image: m.image.ID, Entrypoint: m.Entrypoint, Cmd: fill(m.Args), Env: fill(entries)}
 	}
 	if unknown != nil {
 		return unknown
@@ -181,55 +178,6 @@ func (p *Pod) restart(seconds int) harness.Hook {
 	}
 }
 
-// authority splits a URL around its host and port, and leaves its placeholders alone, as net/url would not.
-var authority = regexp.MustCompile(`^(?is)(https?://(?:[^/?#]*@)?)([^/?#]+)(.*)$`)
-
-// Address returns the host and port of a URL as it writes them, and the port if the host means this pod: if it is loopback or
-// a companion's name. The port is otherwise 0.
-func (c Config) Address(rawURL string) (host string, port int) {
-	parts := authority.FindStringSubmatch(rawURL)
-	if parts == nil {
-		return "", 0
-	}
-	u := url.URL{Host: strings.ToLower(parts[2])}
-	address, _ := netip.ParseAddr(u.Hostname())
-	named := func(companion Companion) bool { return companion.Name == u.Hostname() }
-	if !address.IsLoopback() && !address.IsUnspecified() && u.Hostname() != "localhost" && !slices.ContainsFunc(c.Companions, named) {
-		return parts[2], 0
-	}
-	usual := "80"
-	if strings.EqualFold(parts[1][:5], "https") {
-		usual = "443"
-	}
-	port, _ = strconv.Atoi(cmp.Or(u.Port(), usual))
-	return parts[2], port
-}
-
-// URL takes a URL as the subject would write it, such as http://127.0.0.1:9000/events, and returns one that leads there from
-// this process. Placeholders stay, and so does a URL that does not mean this pod.
-func (p *Pod) URL(rawURL string) (string, error) {
-	_, number := p.config.Address(rawURL)
-	if number == 0 {
-		return rawURL, nil
-	}
-	port := strconv.Itoa(number)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.forwards[port] == "" {
-		var err error
-		if p.forwards[port], err = p.gate.Forward(port); err != nil {
-			return "", err
-		}
-	}
-	parts := authority.FindStringSubmatch(rawURL)
-	return parts[1] + p.forwards[port] + parts[3], nil
-}
-
-// Expose makes a port of the pod's loopback lead to an address that this process can reach, such as a [harness.Downstream]'s.
-func (p *Pod) Expose(ctx context.Context, port int, address string) error {
-	return p.gate.Expose(ctx, "127.0.0.1:"+strconv.Itoa(port), address)
-}
-
 // Command returns a hook that runs a command under sh in the subject, or in the companion that CommandsIn names.
 func (p *Pod) Command(command string) harness.Hook {
 	m := p.members[slices.IndexFunc(p.members, func(m *member) bool { return m.Name == p.config.CommandsIn })]
@@ -255,8 +203,8 @@ func (p *Pod) Logs(ctx context.Context, _ harness.Values) (all []byte, err error
 	return all, nil
 }
 
-// Exited returns an error, with its last log lines, for each container that is no longer running.
-func (p *Pod) Exited(ctx context.Context) (err error) {
+// exited returns an error, with its last log lines, for each container that is no longer running.
+func (p *Pod) exited(ctx context.Context) (err error) {
 	for _, m := range p.members {
 		err = errors.Join(err, m.exited(ctx))
 	}
@@ -266,7 +214,7 @@ func (p *Pod) Exited(ctx context.Context) (err error) {
 // Annotate adds to a report the containers that have exited, which is what a row of errors usually comes down to.
 // Their log lines are kept free of the given secrets too.
 func (p *Pod) Annotate(ctx context.Context, report *harness.Report, secrets ...string) {
-	if err := p.Exited(ctx); err != nil && ctx.Err() == nil {
+	if err := p.exited(ctx); err != nil && ctx.Err() == nil {
 		report.Notes = append(report.Notes, strings.Split(redact.Text(err.Error(), secrets), "\n")...)
 	}
 }

@@ -38,7 +38,7 @@ func containerOf(c config.Container) containers.Container {
 		}
 		return texts
 	}
-	return containers.Container{Image: c.Image, Entrypoint: words(c.Entrypoint), Command: words(c.Args), Env: c.Env, Port: c.Port, Ready: string(c.Ready)}
+	return containers.Container{Image: c.Image, Entrypoint: words(c.Entrypoint), Args: words(c.Args), Env: c.Env, Port: c.Port, Ready: string(c.Ready)}
 }
 
 func announce(options harness.Options, c containers.Config) {
