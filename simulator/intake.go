@@ -8,6 +8,9 @@ import (
 	"net/http"
 )
 
+// streamCost is about what an HTTP/2 stream holds besides its request, chiefly a goroutine.
+const streamCost = 8 << 10
+
 var errOversize = errors.New("the body is over the limit")
 
 // fill copies a parsed request into its record, and reads the body if there is room for it.
@@ -17,11 +20,15 @@ func (c *conn) fill(r *Request, request *http.Request, body io.Reader, room *cla
 	if request.URL.IsAbs() {
 		r.Target = request.URL.RequestURI()
 	}
+	cost := r.size()
+	if request.ProtoMajor == 2 {
+		cost += streamCost
+	}
 	var err error
 	switch limit := c.sim.config.MaxBody; {
 	case r.Declared > limit:
 		err = errOversize
-	case !room.grow(r.size()):
+	case !room.grow(cost):
 		err = errBusy
 	case r.Declared >= 0 && r.Declared <= defaultMaxBody: // past that, memory is taken only as bytes really come
 		r.Body, err = readDeclared(body, r.Declared, room)

@@ -31,8 +31,11 @@ func (c Config) Address(rawURL string) (host string, port int) {
 	if strings.EqualFold(parts[1][:5], "https") {
 		usual = "443"
 	}
-	port, _ = strconv.Atoi(cmp.Or(u.Port(), usual))
-	return parts[2], port
+	number, err := strconv.ParseUint(cmp.Or(u.Port(), usual), 10, 16)
+	if err != nil {
+		return parts[2], 0
+	}
+	return parts[2], int(number)
 }
 
 // URL takes a URL as the subject would write it, such as http://127.0.0.1:9000/events, and returns one that leads there from

@@ -35,7 +35,7 @@ func (t *Template) adopt(body []byte) error {
 	case !utf8.Valid(body):
 		return errors.New("is not UTF-8")
 	case !isJSON && !t.form:
-		return errors.New("is not a JSON object or array")
+		return fmt.Errorf("is not a JSON object or array: it begins with %.1q", body)
 	case isJSON && t.form:
 		t.form, t.contentType = false, "application/json"
 	}
