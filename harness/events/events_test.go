@@ -139,6 +139,13 @@ func TestBadEvents(t *testing.T) {
 	}
 }
 
+func TestATypeCannotBlowAnEventUp(t *testing.T) {
+	custom := events.Custom{Body: []byte(`{"id":"{event_id}","x":"` + strings.Repeat("{type}", 5000) + `"}`), Type: strings.Repeat("a", 1000)}
+	if _, err := events.NewTemplate(signature.Stripe, custom); err == nil || !strings.Contains(err.Error(), "over the limit") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzTemplate(f *testing.F) {
 	f.Add([]byte(`{"id":"evt_12345678","type":"a","created":1,"data":{"object":{"id":7,"description":"x"}}}`), uint8(5))
 	f.Add([]byte(`[{"sg_event_id":"{event_id}","n":{unix}}]`), uint8(12))

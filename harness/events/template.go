@@ -52,6 +52,9 @@ func NewTemplate(scheme *signature.Scheme, custom Custom) (*Template, error) {
 		return nil, errors.New("the event type holds a control character")
 	}
 	t.eventType = cmp.Or(custom.Type, t.eventType)
+	if len(t.eventType) > MaxTemplate/max(strings.Count(t.body, "{type}"), 1) {
+		return nil, fmt.Errorf("with its type filled in, the event is over the limit of %d MiB", MaxTemplate>>20)
+	}
 
 	a, b := t.New(), t.New()
 	if id := scheme.EventID(nil, a.Body()); id != "" && id == scheme.EventID(nil, b.Body()) {
