@@ -113,6 +113,10 @@ func TestAReceiverWithACompanion(t *testing.T) {
 		}
 	}
 
+	if _, err := app.Command("head -c 1000000 /dev/zero; exit 1")(t.Context(), nil); err == nil || len(err.Error()) > 200<<10 {
+		t.Errorf("a noisy failure gives %.100v", err)
+	}
+
 	// The companion runs the subject's image, as a queue worker does.
 	if _, err := config.Restart(t.Context(), nil); err != nil {
 		t.Fatal(err)

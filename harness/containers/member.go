@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -110,19 +111,12 @@ func (m *member) logs(ctx context.Context, lines string) ([]byte, error) {
 		return nil, err
 	}
 	defer stream.Close()
-	var log bytes.Buffer
-	err = demultiplex(&log, &log, stream)
-	return log.Bytes(), err
-}
-
-// demultiplex fails on a stream that is too long: to judge a part of it could be to pass what the rest would fail.
-func demultiplex(stdout, stderr io.Writer, stream io.Reader) error {
-	limited := &io.LimitedReader{R: stream, N: maxOutput}
-	_, err := stdcopy.StdCopy(stdout, stderr, limited)
-	if limited.N == 0 {
-		return fmt.Errorf("it printed over %d MiB", maxOutput>>20)
-	}
-	return err
+	// One that is too long is an error: to judge a part of it could be to pass what the rest would fail.
+	log, err := shell.Capture(ctx, maxOutput, func(_ context.Context, both, _ io.Writer) error {
+		_, err := stdcopy.StdCopy(both, both, stream)
+		return err
+	})
+	return log, errors.Unwrap(err) // the wrapper quotes the log
 }
 
 // exitStatus is how a command in a container failed.
@@ -145,26 +139,23 @@ func (m *member) exec(ctx context.Context, command string, env []string) ([]byte
 		return nil, err
 	}
 	defer stream.Close()
-	defer context.AfterFunc(ctx, stream.Close)()
-	var stdout, stderr bytes.Buffer
-	err = demultiplex(&stdout, &stderr, stream.Reader)
-	// The streams can close before the engine knows the status, which reads 0 until then.
-	state := client.ExecInspectResult{Running: true}
-	for pause := time.Duration(0); err == nil && state.Running; pause = 10 * time.Millisecond {
-		time.Sleep(pause)
-		state, err = m.engine.ExecInspect(ctx, made.ID, client.ExecInspectOptions{})
-	}
-	switch {
-	case ctx.Err() != nil:
-		err = context.Cause(ctx)
-	case err == nil && state.ExitCode == 0:
-		return stdout.Bytes(), nil
-	case err == nil && state.PID == 0:
-		err = fmt.Errorf("sh did not start in %s", m)
-	case err == nil:
-		err = exitStatus(state.ExitCode)
-	}
-	return stdout.Bytes(), &shell.Error{Err: err, Stdout: stdout.String(), Stderr: stderr.String()}
+	return shell.Capture(ctx, maxOutput, func(ctx context.Context, stdout, stderr io.Writer) error {
+		defer context.AfterFunc(ctx, stream.Close)()
+		_, err := stdcopy.StdCopy(stdout, stderr, stream.Reader)
+		// The streams can close before the engine knows the status, which reads 0 until then.
+		state := client.ExecInspectResult{Running: true}
+		for pause := time.Duration(0); err == nil && state.Running; pause = 10 * time.Millisecond {
+			time.Sleep(pause)
+			state, err = m.engine.ExecInspect(ctx, made.ID, client.ExecInspectOptions{})
+		}
+		switch {
+		case err != nil || state.ExitCode == 0:
+			return err
+		case state.PID == 0:
+			return fmt.Errorf("sh did not start in %s", m)
+		}
+		return exitStatus(state.ExitCode)
+	})
 }
 
 // read returns a file. A relative path starts at the image's working directory.
@@ -180,12 +171,15 @@ func (m *member) read(ctx context.Context, file string) ([]byte, error) {
 		return nil, err
 	}
 	defer copied.Content.Close()
-	if !copied.Stat.Mode.IsRegular() || copied.Stat.Size > maxOutput {
-		return nil, fmt.Errorf("%s in %s must be a plain file of at most %d MiB", file, m, maxOutput>>20)
-	}
 	files := tar.NewReader(copied.Content)
-	if _, err := files.Next(); err != nil {
+	header, err := files.Next()
+	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(files)
+	if !copied.Stat.Mode.IsRegular() || header.Size > maxOutput {
+		return nil, fmt.Errorf("%s in %s must be a plain file of at most %d MiB", file, m, maxOutput>>20)
+	}
+	content := make([]byte, header.Size)
+	_, err = io.ReadFull(files, content)
+	return content, err
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -22,20 +23,29 @@ func Command(ctx context.Context, text string, env []string) *exec.Cmd {
 
 // Output runs a command and returns what it printed, up to limit bytes. An error holds the command's own words.
 func Output(ctx context.Context, text string, env []string, limit int) ([]byte, error) {
+	return Capture(ctx, limit, func(ctx context.Context, stdout, stderr io.Writer) error {
+		cmd := Command(ctx, text, env)
+		cmd.Stdout, cmd.Stderr = stdout, stderr
+		// A restart command leaves a server behind, which inherits the pipes and never closes them.
+		cmd.WaitDelay = 500 * time.Millisecond
+		if err := cmd.Run(); !errors.Is(err, exec.ErrWaitDelay) {
+			return err
+		}
+		return nil
+	})
+}
+
+// Capture is Output for a command that is run in another way. Its context ends when it prints too much.
+func Capture(ctx context.Context, limit int, run func(ctx context.Context, stdout, stderr io.Writer) error) ([]byte, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stdout := &capped{limit: limit, overflow: cancel}
 	stderr := &capped{limit: limit, overflow: cancel}
-	cmd := Command(ctx, text, env)
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	// A restart command leaves a server behind, which inherits the pipes and never closes them.
-	cmd.WaitDelay = 500 * time.Millisecond
-
-	err := cmd.Run()
+	err := run(ctx, stdout, stderr)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+	if err == nil {
 		return bytes.Join(stdout.chunks, nil), nil
 	}
 	return nil, &Error{Err: err, Stdout: stdout.start(), Stderr: stderr.start()}
