@@ -70,8 +70,8 @@ func readUpTo(body io.Reader, limit int64, room *claim) ([]byte, error) {
 		}
 		piece := make([]byte, size)
 		var err error
-		var filled int
-		for n := 0; filled < len(piece) && err == nil; filled += n {
+		var filled, n int
+		for ; filled < len(piece) && err == nil; filled += n { // io.ReadFull would hide whether the body ended or broke off
 			n, err = body.Read(piece[filled:])
 		}
 		pieces, total = append(pieces, piece[:filled]), total+int64(filled)
