@@ -14,7 +14,7 @@ import (
 	"github.com/webhook-conform/conform/simulator"
 )
 
-// Downstream plays the service on which a receiver has its effects, such as mail or payments, and is the effect probe. It counts
+// Downstream plays the service on which a receiver has its effects, such as mail or payments, and is an effect probe. It counts
 // the calls that hold an event's marker, change something and were answered 2xx, once for each Idempotency-Key on a path.
 type Downstream struct {
 	// URL is where the receiver must send its calls. Every path is served.
@@ -33,20 +33,8 @@ type eventCalls struct {
 	event  *Event
 	values Values
 	count  int
-	// trap, if set, takes the event's next call.
+	// trap is the latest interference with the event.
 	trap *Interference
-}
-
-// Interference is a stall or a failure that waits for an event's next call.
-type Interference struct {
-	// Called is closed when the call has come.
-	Called <-chan struct{}
-	// Release lets a stalled call be answered. It may be called more than once.
-	Release func()
-
-	called   chan struct{}
-	released <-chan struct{}
-	fail     bool
 }
 
 // ListenDownstream starts a Downstream on an address such as "127.0.0.1:0". Each call gets the JSON template as its answer,
@@ -67,22 +55,6 @@ func ListenDownstream(address, answer string) (*Downstream, error) {
 // Close stops listening.
 func (d *Downstream) Close() error { return d.server.Close() }
 
-// Stall holds the event's next call until it is released.
-func (d *Downstream) Stall(event *Event) *Interference { return d.interfere(event, false) }
-
-// Fail answers the event's next call with 500.
-func (d *Downstream) Fail(event *Event) *Interference { return d.interfere(event, true) }
-
-func (d *Downstream) interfere(event *Event, fail bool) *Interference {
-	called, released := make(chan struct{}), make(chan struct{})
-	trap := &Interference{Called: called, Release: sync.OnceFunc(func() { close(released) }), called: called, released: released, fail: fail}
-	event.run.ledger.locked(func() { event.disturbed = true })
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.find(event.Marker).trap = trap
-	return trap
-}
-
 func (d *Downstream) expect(event *Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -99,7 +71,10 @@ func (d *Downstream) find(marker string) *eventCalls {
 }
 
 func (d *Downstream) probe() Probe {
-	return Probe{Name: "calls to " + d.URL + " that hold the event's marker", Count: func(_ context.Context, event Values) (int, error) {
+	absent := func() string {
+		return "Point the receiver's outside calls at " + d.URL + ". If they go there: " + noEffect
+	}
+	return Probe{Name: "calls to " + d.URL + " that hold the event's marker", absent: absent, Count: func(_ context.Context, event Values) (int, error) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		return d.find(event["marker"]).count, nil
@@ -114,7 +89,6 @@ func (d *Downstream) respond(ctx context.Context, call *simulator.Request) simul
 
 	about, trap := d.match(text.String(), changes)
 	if trap != nil {
-		close(trap.called)
 		if trap.fail {
 			return simulator.Step{Status: http.StatusInternalServerError, Body: `{"error":"conform failed this call on purpose"}`}
 		}
@@ -143,8 +117,8 @@ func (d *Downstream) match(text string, changes bool) (about []*eventCalls, trap
 	for _, c := range d.calls {
 		if slices.ContainsFunc(c.values.traces(), func(trace string) bool { return strings.Contains(text, trace) }) {
 			about = append(about, c)
-			if changes && trap == nil {
-				trap, c.trap = c.trap, nil
+			if changes && trap == nil && c.trap != nil && c.trap.takes() {
+				trap = c.trap
 			}
 		}
 	}
@@ -154,11 +128,14 @@ func (d *Downstream) match(text string, changes bool) (about []*eventCalls, trap
 func (d *Downstream) count(about []*eventCalls, path, key string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if key != "" && d.keys[path+" "+key] {
-		return
-	}
+	repeat := key != "" && d.keys[path+" "+key]
 	d.keys[path+" "+key] = true
 	for _, c := range about {
-		c.count++
+		if !repeat {
+			c.count++
+		}
+		if c.trap != nil {
+			c.trap.serve()
+		}
 	}
 }

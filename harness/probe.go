@@ -26,8 +26,32 @@ type Probe struct {
 	// Name says what is counted. The report prints it, since the verdict rests on it.
 	Name  string
 	Count func(ctx context.Context, event Values) (int, error)
-	// absent, if set, returns advice when the place where the probe looks does not exist.
+	// absent, if set, returns advice for when the probe finds nothing, or "" if it has none of its own.
 	absent func() string
+}
+
+// sumOf returns one probe for several. With none, its Count is nil.
+func sumOf(probes []Probe) (sum Probe) {
+	if len(probes) == 0 {
+		return sum
+	}
+	var names []string
+	for _, probe := range probes {
+		names = append(names, probe.Name)
+	}
+	return Probe{Name: strings.Join(names, ", and "), absent: probes[0].absent, Count: func(ctx context.Context, event Values) (total int, _ error) {
+		for _, probe := range probes {
+			n, err := probe.Count(ctx, event)
+			if err != nil {
+				return 0, err
+			}
+			if n < 0 {
+				return 0, fmt.Errorf("it counted %d", n)
+			}
+			total += n
+		}
+		return total, nil
+	}}
 }
 
 // traces returns the texts that show an event's passage: its marker, and those of its ids that cannot hold the marker.

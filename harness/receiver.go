@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -57,6 +58,7 @@ type receiverRun struct {
 	notes []string
 	// logAtStart tells a log that is being written from one that is not.
 	logAtStart []byte
+	log        *[]byte
 
 	slots    chan struct{}
 	pace     *rate.Limiter
@@ -127,7 +129,7 @@ func newReceiverRun(config ReceiverConfig) (*receiverRun, error) {
 		limit = rate.Inf
 	}
 	run.pace = rate.NewLimiter(limit, max(1, int(min(limit, inFlight))))
-	run.ledger = newLedger(config.probe(), config.Settle, run.sendSentinel)
+	run.ledger = newLedger(sumOf(config.probes()), config.Settle, run.sendSentinel)
 
 	for _, secret := range []signature.Secret{config.Secret, config.PreviousSecret, config.RetiredSecret} {
 		run.secrets.Add(redact.Forms(secret)...)
@@ -228,6 +230,7 @@ func (r *receiverRun) describe(report *Report) {
 		"Whether signatures are compared in constant time.",
 		"Whether event ids are remembered for as long as the provider retries.",
 		"Races, if the server under test handles one request at a time: run it with several workers, as in production.",
+		"Whether work that is stopped halfway is taken up again.",
 		"Event types other than the one sent, and effects that the probe does not count or that come after the run.",
 	}
 }
@@ -296,7 +299,7 @@ func (r *Receiver) State(ctx context.Context, event *Event) string {
 // what the terminal shows.
 func (r *Receiver) Lower(reason string) {
 	r.Trial.Lower(reason)
-	r.edit(func(result *Result) { result.Fix += " This only warns. " + reason })
+	r.Hint("This only warns. " + reason)
 }
 
 // values returns what hooks are told.
@@ -312,4 +315,15 @@ func (r *receiverRun) values(event *Event) Values {
 // Excerpt returns the start of a text, with no secret in it, to quote in a sentence.
 func (r *receiverRun) Excerpt(text []byte) string {
 	return r.secrets.Excerpt(strings.Join(strings.Fields(r.secrets.Excerpt(string(text), maxExcerpt)), " "), 160)
+}
+
+// Logs calls traffic, and returns the receiver's log once it has had time to be written. A run does that once: later callers
+// get the same log. One that the run has not added to proves nothing, which live reports.
+func (r *Receiver) Logs(ctx context.Context, traffic func()) (log []byte, live bool) {
+	if r.log == nil {
+		traffic()
+		r.Abort(r.ledger.settle(ctx))
+		r.log = new(r.hook(ctx, "logs", r.config.Logs, nil))
+	}
+	return *r.log, len(*r.log) > 0 && !bytes.Equal(*r.log, r.logAtStart)
 }

@@ -45,7 +45,7 @@ type ReceiverConfig struct {
 	Event     []byte
 	EventType string
 
-	// Effects, Probe and Downstream are the effect probe, of which there may be one. It must count the business effect
+	// Effects or Probe is the effect probe. Downstream is one too, alone or beside it. Each must count the business effect
 	// itself, such as the mail or the credit: inbox rows or an upserted row never show a duplicate.
 	Effects    func(ctx context.Context, marker string) (int, error)
 	Probe      Probe
@@ -78,15 +78,11 @@ const (
 )
 
 func (c *ReceiverConfig) check() error {
-	probes := 0
-	for _, given := range []bool{c.Effects != nil, c.Probe.Count != nil, c.Downstream != nil} {
-		if given {
-			probes++
-		}
-	}
 	switch {
-	case probes > 1:
-		return errors.New("give one effect probe, not several")
+	case c.Effects != nil && c.Probe.Count != nil:
+		return errors.New("give Effects or Probe, not both")
+	case slices.Contains(c.Replicas, c.Target):
+		return errors.New("a replica is the target itself; give the URL of another instance")
 	case c.Tolerance < 0 || c.Deadline < 0 || c.Settle < 0 || c.RetryWithin < 0 || c.Rate < 0:
 		return errors.New("tolerance, deadline, settle, retry-within and rate cannot be negative")
 	case !slices.Contains([]Order{"", OrderVersion, OrderTimestamp, OrderRefetch}, c.Order):
@@ -115,15 +111,18 @@ func (c *ReceiverConfig) check() error {
 	return nil
 }
 
-// probe returns the effect probe, whichever way it was given. Its Count is nil if there is none.
-func (c *ReceiverConfig) probe() Probe {
-	switch {
-	case c.Effects != nil:
-		return Probe{Name: "the Effects function", Count: func(ctx context.Context, v Values) (int, error) { return c.Effects(ctx, v["marker"]) }}
-	case c.Downstream != nil:
-		return c.Downstream.probe()
+// probes returns the effect probes, whichever way they were given.
+func (c *ReceiverConfig) probes() (probes []Probe) {
+	if c.Effects != nil {
+		probes = append(probes, Probe{Name: "the Effects function", Count: func(ctx context.Context, v Values) (int, error) { return c.Effects(ctx, v["marker"]) }})
 	}
-	return c.Probe
+	if c.Probe.Count != nil {
+		probes = append(probes, c.Probe)
+	}
+	if c.Downstream != nil {
+		probes = append(probes, c.Downstream.probe())
+	}
+	return probes
 }
 
 func parseTarget(what, raw string) (*url.URL, error) {

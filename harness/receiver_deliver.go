@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/webhook-conform/conform/harness/events"
@@ -202,6 +203,32 @@ func (r *Receiver) DeliverTogether(ctx context.Context, event *Event, copies int
 	return raced
 }
 
+// TakesTurns reports whether the server answers nothing while it waits for another request's last byte. It sends the event twice.
+func (r *Receiver) TakesTurns(ctx context.Context, event *Event) bool {
+	holding, hold := newSignal()
+	answered, answer := newSignal()
+	var waited atomic.Bool
+	r.Together(2, func(part int) {
+		if part == 1 {
+			defer answer()
+			<-holding
+			r.Sleep(ctx, 10*time.Millisecond) // for a worker to take the first up
+			r.attempt(ctx, event, manner{crowd: true}, nil)
+			return
+		}
+		defer hold()
+		r.attempt(ctx, event, manner{crowd: true, beforeLastByte: func() {
+			hold()
+			select {
+			case <-answered:
+			case <-time.After(500*time.Millisecond + 8*r.latency):
+				waited.Store(true)
+			}
+		}}, nil)
+	})
+	return waited.Load()
+}
+
 // HangUp sends a valid event whole, calls wait, and then closes the connection without reading the answer.
 func (r *Receiver) HangUp(ctx context.Context, event *Event, wait func(), twists ...events.Twist) {
 	r.attempt(ctx, event, manner{beforeHangingUp: wait}, twists)
@@ -220,7 +247,7 @@ func (r *Receiver) SendMessage(ctx context.Context, label string, message signat
 }
 
 func (r *Receiver) attempt(ctx context.Context, event *Event, how manner, twists []events.Twist) Answer {
-	how.crowd = r.crowd
+	how.crowd = how.crowd || r.crowd
 	answer, err := r.send(ctx, r.target, how, func() (events.Request, error) {
 		return event.Request(r.publicURL(r.target), r.secret, twists...)
 	})
@@ -261,12 +288,4 @@ func (r *receiverRun) sendSentinel(ctx context.Context) (*Event, error) {
 		err = fmt.Errorf("a valid event, sent afterwards as a control, got %s, so the receiver may have been refusing everything", answer)
 	}
 	return event, err
-}
-
-// Logs returns the receiver's log, once it has had time to be written. A log that the run has not added to proves nothing,
-// which live reports.
-func (r *Receiver) Logs(ctx context.Context) (log []byte, live bool) {
-	r.Abort(r.ledger.settle(ctx))
-	log = r.hook(ctx, "logs", r.config.Logs, nil)
-	return log, len(log) > 0 && string(log) != string(r.logAtStart)
 }

@@ -130,9 +130,7 @@ func (l *ledger) count(ctx context.Context, events ...*Event) error {
 			err := l.retry.do(groupCtx, func() (err error) {
 				ctx, cancel := context.WithTimeoutCause(groupCtx, hookTimeout, errHung(hookTimeout))
 				defer cancel()
-				if n, err = l.probe.Count(ctx, event.run.values(event)); err == nil && n < 0 {
-					err = fmt.Errorf("it counted %d", n)
-				}
+				n, err = l.probe.Count(ctx, event.run.values(event))
 				return err
 			})
 			if err != nil {

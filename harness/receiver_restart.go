@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -14,16 +15,20 @@ import (
 // graceful shutdown.
 const farewell = 5 * time.Second
 
-// Restart calls the restart hook, and returns once the receiver accepts a new event again. It reports whether it saw a sign
-// of the restart: the closing of a connection made beforehand. There is none behind a proxy, or if the hook does nothing.
-func (r *Receiver) Restart(ctx context.Context) (seen bool) {
+const noSignOfRestart = "No sign of a restart was seen, which is usual behind a proxy. The scenarios that need one rest on " +
+	"--restart-cmd: it must return only once the old process has gone."
+
+// Restart calls the restart hook, calls stopped when the old process has gone, and returns once the receiver accepts a new event
+// again. It reports whether it saw a sign of the restart: the closing of a connection made beforehand. There is none behind a
+// proxy, or if the hook does nothing.
+func (r *Receiver) Restart(ctx context.Context, stopped func()) (seen bool) {
 	ended := r.watchProcess(ctx)
 	r.hook(ctx, "restart", r.config.Restart, nil)
 	// Many commands only ask for a restart. Without this wait the old process would take the events that follow.
-	if seen = ended(); !seen {
-		r.notes = append(r.notes, "No sign of a restart was seen, which is usual behind a proxy. receiver.duplicate.after-restart rests on "+
-			"--restart-cmd: it must return only once the old process has gone.")
+	if seen = ended(); !seen && !slices.Contains(r.notes, noSignOfRestart) {
+		r.notes = append(r.notes, noSignOfRestart)
 	}
+	stopped()
 
 	control := r.NewEvent(ctx)
 	control.Label = "a new event after the restart"

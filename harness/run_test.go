@@ -157,10 +157,10 @@ func TestTheRecountOverturnsAPass(t *testing.T) {
 
 func TestBadSelections(t *testing.T) {
 	for want, options := range map[string]Options{
-		`only pattern "x"`:          {Only: []string{"x"}},
-		`skip pattern "["`:          {Skip: []string{"["}},
-		`known failure pattern "y"`: {KnownFailures: []string{"y"}},
-		"no scenario is selected":   {Only: []string{"*.X"}, Skip: []string{"receiver.*"}},
+		`only: "x"`:               {Only: []string{"x"}},
+		`skip: "["`:               {Skip: []string{"["}},
+		`known failures: "y"`:     {KnownFailures: []string{"y"}},
+		"no scenario is selected": {Only: []string{"*.X"}, Skip: []string{"receiver.*"}},
 	} {
 		if _, _, err := choose([]Scenario[*Trial]{must(holds, 0)}, options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

@@ -95,7 +95,7 @@ const (
 func (n Needs) Names() []string {
 	var names []string
 	for bit, name := range [...]string{
-		"effects", "network", "disruptive", "listen", "previous-secret", "retired-secret", "restart", "replica", "state",
+		"effects", "network", "disruptive", "effects-listen", "previous-secret", "retired-secret", "restart", "replica", "state",
 		"logs", "rotate", "check_url", "tls", "remove", "emit_rollback", "status", "redrive",
 	} {
 		if n&(1<<bit) != 0 {

@@ -16,10 +16,10 @@ func choose[S any](catalogue []Scenario[S], options Options) (selected []Scenari
 	for _, list := range []struct {
 		name     string
 		patterns []string
-	}{{"only", options.Only}, {"skip", options.Skip}, {"known failure", options.KnownFailures}} {
+	}{{"only", options.Only}, {"skip", options.Skip}, {"known failures", options.KnownFailures}} {
 		for _, pattern := range list.patterns {
-			if !slices.ContainsFunc(catalogue, func(s Scenario[S]) bool { return Match(pattern, s.ID) }) {
-				return nil, nil, fmt.Errorf("the %s pattern %q matches no scenario; `conform list` shows their ids", list.name, pattern)
+			if !selectsAny(catalogue, pattern) {
+				return nil, nil, fmt.Errorf("%s: %q matches no scenario; %s", list.name, pattern, suggest(catalogue, pattern))
 			}
 		}
 	}
@@ -37,6 +37,20 @@ func choose[S any](catalogue []Scenario[S], options Options) (selected []Scenari
 		return nil, nil, errors.New("no scenario is selected")
 	}
 	return selected, deselected, checkCatalogue(catalogue)
+}
+
+func selectsAny[S any](catalogue []Scenario[S], pattern string) bool {
+	return slices.ContainsFunc(catalogue, func(s Scenario[S]) bool { return Match(pattern, s.ID) })
+}
+
+// suggest completes a pattern that lacks its side or the end of its id.
+func suggest[S any](catalogue []Scenario[S], pattern string) string {
+	for _, whole := range []string{pattern + ".*", "*." + pattern, "*." + pattern + ".*"} {
+		if selectsAny(catalogue, whole) {
+			return fmt.Sprintf("did you mean %q?", whole)
+		}
+	}
+	return "`conform list` shows their ids"
 }
 
 // checkCatalogue refuses what would give a verdict with nothing behind it: a level that no verdict weighs, or no control.

@@ -32,7 +32,9 @@ type Trial struct {
 	ended    bool
 	asserted bool
 	advised  bool
-	again    bool
+	// spent is set while the advice is that of a warning, which does not fit a later failure.
+	spent bool
+	again bool
 }
 
 // Sayings travel inside Gomega's failure message, between characters that %q and Gomega's own dumps never emit.
@@ -75,7 +77,14 @@ func (t *Trial) Saw(what string) {
 }
 
 // Advise replaces the scenario's general fix with one that fits what was seen.
-func (t *Trial) Advise(fix string) { t.edit(func(r *Result) { r.Fix, t.advised = fix, true }) }
+func (t *Trial) Advise(fix string) {
+	t.edit(func(r *Result) { r.Fix, t.advised, t.spent = fix, true, false })
+}
+
+// Hint adds a sentence to the scenario's general fix.
+func (t *Trial) Hint(sentence string) {
+	t.edit(func(r *Result) { r.Fix, t.fix = r.Fix+" "+sentence, t.fix+" "+sentence })
+}
 
 // Warned reports whether the trial has a warning already. The first is the one reported.
 func (t *Trial) Warned() (warned bool) {
@@ -92,7 +101,7 @@ func (t *Trial) Record(evidence Evidence) {
 func (t *Trial) Warn(expected, observed string) {
 	t.edit(func(r *Result) {
 		if r.Outcome == Pass {
-			r.Outcome, r.Expected, r.Observed = Warn, expected, observed
+			r.Outcome, r.Expected, r.Observed, t.spent = Warn, expected, observed, t.advised
 		}
 	})
 }
@@ -166,7 +175,9 @@ func (t *Trial) end(outcome Outcome, expected, observed string) {
 
 func (t *Trial) conclude(outcome Outcome, expected, observed string) {
 	t.edit(func(r *Result) {
-		t.ended = true
+		if t.ended = true; t.spent {
+			r.Fix, t.advised = t.fix, false
+		}
 		r.set(outcome, expected, observed)
 	})
 }

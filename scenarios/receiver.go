@@ -11,7 +11,7 @@ import (
 // Receivers returns the scenarios for receivers.
 func Receivers() []harness.ReceiverScenario {
 	return slices.Concat(receiverAccept(), receiverSignature(), receiverReplay(), receiverRotation(),
-		receiverDuplicate(), receiverOrder(), receiverLimits(), receiverLogs())
+		receiverDuplicate(), receiverDurability(), receiverOrder(), receiverLimits(), receiverLogs())
 }
 
 // TestReceiver certifies a receiver, with a subtest for each scenario of the catalogue and each of your own.

@@ -85,7 +85,7 @@ func receiverAccept() []harness.ReceiverScenario {
 		ID: "receiver.accept.chunked", Level: harness.Should,
 		Requirement: "A body sent in chunks, with no length, is accepted.",
 		Why:         "A proxy that streams a request may drop its Content-Length.",
-		Fix:         "Read the body until it ends, not by its Content-Length. Some development servers cannot: test behind the production one.",
+		Fix:         "Read the body until it ends, not by its Content-Length. Where the framework cannot, as Django under WSGI, put a proxy that buffers requests in front, such as nginx.",
 		Run: accepting(func(*harness.Receiver) []variant {
 			return []variant{twisted("a chunked body", "", events.After(func(request *events.Request) { request.Chunked = true }))}
 		}),
@@ -304,7 +304,7 @@ func acceptUnknownVersion(ctx context.Context, g gomega.Gomega, r *harness.Recei
 	event := r.NewEvent(ctx)
 	event.Set(r.Scheme().Definition().Event.SchemaPath, "999")
 	event.Label = "an event in version 999"
-	r.Sent("a valid event whose format is version 999")
+	r.Sent(fmt.Sprintf("a valid event whose field %q, the version of its format, is 999", r.Scheme().Definition().Event.SchemaPath))
 	answer := r.Offer(ctx, event)
 	if !answer.Accepted() {
 		r.Attribute(ctx, answer)

@@ -69,7 +69,7 @@ func receiverDuplicate() []harness.ReceiverScenario {
 		Why:         "Code that looks the id up and then inserts it lets every copy past the look-up.",
 		Fix:         fixInbox,
 		Needs:       harness.Effects,
-		Cost:        harness.Cost{Requests: raceRounds * raceCopies, Events: raceRounds},
+		Cost:        harness.Cost{Requests: raceRounds*raceCopies + 2, Events: raceRounds},
 		Run:         duplicateConcurrent,
 	}, {
 		ID: "receiver.duplicate.after-disconnect", Level: harness.Must,
@@ -121,9 +121,9 @@ func receiverDuplicate() []harness.ReceiverScenario {
 		Run:         duplicateSameObject,
 	}, {
 		ID: "receiver.duplicate.after-failure", Level: harness.Must, Stage: harness.Apart,
-		Requirement: "An event whose work failed is done later, and not lost.",
-		Why:         "An id that is marked done before the work succeeds turns every retry into a duplicate.",
-		Fix:         "Mark the event done only when the work has succeeded. Until then, answer 5xx or retry it yourself.",
+		Requirement: "An event whose work failed is done later, once.",
+		Why:         "An id that is marked done before the work succeeds turns every retry into a duplicate. A retry that starts over repeats what had succeeded.",
+		Fix:         "Mark the event done only when the work has succeeded. Until then, answer 5xx or give the job more tries. Roll back or skip what an earlier try did.",
 		Needs:       harness.Listen,
 		Cost:        harness.Cost{Requests: 2, Events: 1},
 		Run:         duplicateAfterFailure,
@@ -137,7 +137,7 @@ func receiverDuplicate() []harness.ReceiverScenario {
 			r.Sent("an event, and the same event again after a restart")
 			// A worker that is stopped between an effect and its record may rightly repeat it.
 			event := r.FinishedEvent(ctx)
-			seen := r.Restart(ctx)
+			seen := r.Restart(ctx, func() {})
 			// The probe's own counts may have gone with the process.
 			before := r.EffectsNow(ctx, event)
 			r.Forgive(event)
@@ -245,6 +245,11 @@ func duplicateConcurrent(ctx context.Context, g gomega.Gomega, r *harness.Receiv
 		r.RetryAlone()
 		r.Abort(errors.New("no two copies were let in together, so there was no race; raise the receiver's rate limit for the run"))
 	}
+	// Other scenarios can keep every worker busy once, but hardly three times. With replicas, another scenario has the race.
+	if len(r.Replicas()) == 0 && r.TakesTurns(ctx, rounds[0]) && r.TakesTurns(ctx, rounds[0]) && r.TakesTurns(ctx, rounds[0]) {
+		r.Advise("Run the receiver with several workers or threads, as in production. With one, code that has a race passes.")
+		r.Warn("a server that takes requests together", "1 event's effect, but the server takes one request at a time, so the copies could not race")
+	}
 }
 
 func duplicateAcrossReplicas(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
@@ -327,24 +332,36 @@ func duplicateSameObject(ctx context.Context, g gomega.Gomega, r *harness.Receiv
 
 func duplicateAfterFailure(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
 	event := r.NewEvent(ctx)
-	failure := r.Config().Downstream.Fail(event)
+	if r.Config().Logs != nil {
+		event.Text = plantedText(r) // a failure is when a payload gets logged
+	}
+	failure := r.Config().Downstream.Fail(event, 1)
 	r.Sent("an event whose first outside call was answered 500, retried as a provider would")
 	first := r.Once(ctx, event, firstAttempt())
 	awaitCall(ctx, r, failure)
-	if !first.Accepted() {
-		if retry := r.Deliver(ctx, event); !retry.Accepted() {
-			r.Abort(fmt.Errorf("the retry keeps getting %s; a provider would go on for longer than a run can", retry))
-		}
-	}
-	within := cmp.Or(r.Config().RetryWithin, 10*time.Second)
+	retryUnlessAccepted(ctx, r, event, first)
+	within := retryWithin(r)
 	effects := r.EffectsWithin(ctx, event, within)
 	if effects.Short() && first.Accepted() && r.Config().RetryWithin == 0 {
 		r.Advise("If the receiver retries failed work itself, say how long that may take with --retry-within. If it does not, the event is lost.")
 		r.Abort(fmt.Errorf("the event got %s, and its failed call was not made again in %s", first, within))
 	}
 	event.Label = fmt.Sprintf("an event that first got %s, in %s", first, within)
-	g.Expect(effects).To(harness.HaveHappened())
+	g.Expect(effects).To(harness.HaveHappenedOnce())
 	r.Saw("the work was done on a later try")
+}
+
+func retryUnlessAccepted(ctx context.Context, r *harness.Receiver, event *harness.Event, first harness.Answer) {
+	if first.Accepted() {
+		return
+	}
+	if retry := r.Deliver(ctx, event); !retry.Accepted() {
+		r.Abort(fmt.Errorf("the retry keeps getting %s; a provider would go on for longer than a run can", retry))
+	}
+}
+
+func retryWithin(r *harness.Receiver) time.Duration {
+	return cmp.Or(r.Config().RetryWithin, 10*time.Second)
 }
 
 func duplicateBatch(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {

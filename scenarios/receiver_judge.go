@@ -90,7 +90,11 @@ func expectAccepted(ctx context.Context, g gomega.Gomega, r *harness.Receiver, v
 		}
 	}
 	r.Sent(listed(variants))
-	g.Expect(r.AwaitedEffects(ctx, delivered...)).To(harness.HaveHappened())
+	effects := r.AwaitedEffects(ctx, delivered...)
+	if effects.Short() {
+		r.Hint("This event got 2xx and was then dropped: if events are deduplicated by less than their whole id, mend that first.")
+	}
+	g.Expect(effects).To(harness.HaveHappened())
 	r.Saw("accepted" + withProbe(r, ", and had its effect"))
 }
 

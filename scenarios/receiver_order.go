@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,9 @@ func receiverOrder() []harness.ReceiverScenario {
 	}}
 }
 
+// The texts of an object's two versions, which no state holds by chance.
+const olderText, newerText = "oldertext", "newertext"
+
 // orderStaleOverwrite does not know the state's format. A control object, whose events come in order, shows how an older
 // state differs from a newer one.
 func orderStaleOverwrite(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
@@ -41,9 +45,9 @@ func orderStaleOverwrite(ctx context.Context, g gomega.Gomega, r *harness.Receiv
 	then := time.Now().Add(-2 * time.Second)
 	pair := func(object string) (older, newer *harness.Event) {
 		older = r.NewEvent(ctx)
-		older.Time, older.Text, older.Label = then, "older", "version 1 of "+object
+		older.Time, older.Text, older.Label = then, olderText, "version 1 of "+object
 		newer = r.Track(older.Next())
-		newer.Text, newer.Label = "newer", "version 2 of "+object
+		newer.Text, newer.Label = newerText, "version 2 of "+object
 		return older, newer
 	}
 	controlOlder, controlNewer := pair("the control object")
@@ -66,19 +70,26 @@ func orderStaleOverwrite(ctx context.Context, g gomega.Gomega, r *harness.Receiv
 	r.Sent("version 2 of an object, and then version 1")
 	asOlder, before := step(controlOlder, newer)
 	asNewer, after := step(controlNewer, older)
-	r.Record(harness.Evidence{Label: "the stored state", Text: fmt.Sprintf("control after version 1: %s\ncontrol after version 2: %s\nobject after version 2: %s\nobject after version 1: %s",
-		r.Excerpt([]byte(asOlder)), r.Excerpt([]byte(asNewer)), r.Excerpt([]byte(before)), r.Excerpt([]byte(after)))})
+	for _, state := range [][2]string{
+		{"the control after version 1", asOlder}, {"the control after version 2", asNewer}, {"the object after version 2", before}, {"the object after version 1", after},
+	} {
+		r.Record(harness.Evidence{Label: "the state of " + state[0], Text: state[1]})
+	}
+	// Where the state holds the text it needs no control, which a receiver that compares the wrong way round would spoil.
+	if strings.Contains(before, newerText) && !strings.Contains(after, newerText) {
+		g.Expect(after).NotTo(gomega.ContainSubstring(olderText), harness.Say("the state of version 2: "+newerText, "the state of version 1: "+olderText))
+	}
 
 	inOlder, inNewer, inBefore, inAfter := has(asOlder), has(asNewer), has(before), has(after)
 	signsOfNewer := slices.DeleteFunc(phrases(before), func(p string) bool { return !inNewer(p) || inOlder(p) })
 	signsOfOlder := slices.DeleteFunc(phrases(asOlder), func(p string) bool { return inNewer(p) || inBefore(p) })
 	if len(signsOfNewer) == 0 {
-		r.Advise("Make the state hook return a field that the event changes, such as the object's version or text.")
-		r.Abort(errors.New("the state does not show which version is stored: after version 2 it is " + r.Excerpt([]byte(asNewer))))
+		r.Advise("If the receiver ignores a second event about an object, mend that. If not, make the state hook return a field that the event changes, such as the object's version or text.")
+		r.Abort(errors.New("after versions 1 and 2, in order, the state does not show version 2: it is " + cmp.Or(r.Excerpt([]byte(asNewer)), "empty")))
 	}
 	lost := slices.ContainsFunc(signsOfNewer, func(p string) bool { return !inAfter(p) })
 	g.Expect(lost && slices.ContainsFunc(signsOfOlder, inAfter)).To(gomega.BeFalse(),
-		harness.Say("the state of version 2: "+r.Excerpt([]byte(before)), "the state of version 1: "+r.Excerpt([]byte(after))))
+		harness.Say("the state of version 2: "+r.Excerpt(quoted(signsOfNewer)), "the state of version 1: "+r.Excerpt(quoted(signsOfOlder))))
 	if lost {
 		r.Advise("Make the state hook return only the object's own fields, with no time of update.")
 		r.Abort(errors.New("the state changed, but not to that of version 1: " + r.Excerpt([]byte(after))))
@@ -107,3 +118,10 @@ func has(state string) func(phrase string) bool {
 	all := phrases(state)
 	return func(phrase string) bool { return slices.Contains(all, phrase) }
 }
+
+// quoted lists phrases for a reader, who has no use for their positions.
+func quoted(signs []string) []byte {
+	return position.ReplaceAll([]byte(strings.Join(signs, ", ")), nil)
+}
+
+var position = regexp.MustCompile(`#\d+ `)

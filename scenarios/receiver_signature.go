@@ -65,10 +65,10 @@ func receiverSignature() []harness.ReceiverScenario {
 		ID: "receiver.signature.truncated", Level: harness.Must,
 		Requirement: "A part of the right signature is refused.",
 		Why:         "A comparison that stops at the shorter value, or looks only at the start, can be guessed.",
-		Fix:         "Compare whole signatures, with your language's constant-time comparison.",
-		Cost:        harness.Cost{Requests: 3},
+		Fix:         "Compare whole signatures exactly, with your language's constant-time comparison.",
+		Cost:        harness.Cost{Requests: 4},
 		Run: refusing(func(r *harness.Receiver) []variant {
-			return []variant{
+			variants := []variant{
 				// Multiples of four characters are whole bytes in both hex and base64.
 				twisted("the first half of the right signature", "truncated-signature", offered(func(right, _ string) string { return right[:len(right)/8*4] })),
 				twisted("the first four characters of the right signature", "truncated-signature", offered(func(right, _ string) string { return right[:4] })),
@@ -81,6 +81,16 @@ func receiverSignature() []harness.ReceiverScenario {
 					return r.Scheme().Encode(raw)
 				})),
 			}
+			if strings.HasPrefix(r.Scheme().Definition().Encoding, "base64") {
+				// In base64 that is another value. It leaves far too much to guess, so it only warns.
+				variants = append(variants, twisted("the right signature in lower case", "", offered(func(right, wrong string) string {
+					if lower := strings.ToLower(right); lower != right {
+						return lower
+					}
+					return wrong
+				})).minorIf(true))
+			}
+			return variants
 		}),
 	}, {
 		ID: "receiver.signature.wrong-length", Level: harness.Should,
@@ -171,7 +181,7 @@ func receiverSignature() []harness.ReceiverScenario {
 		ID: "receiver.signature.several", Level: harness.Must,
 		Requirement: "Of several signatures, one right one is enough, wherever it stands.",
 		Why:         "While a secret is being rotated, the provider signs with both.",
-		Fix:         "Try every signature in the header, and accept the request if any matches.",
+		Fix:         "Try every signature in the header. Accept the request if one matches, and stop if none does.",
 		Cost:        harness.Cost{Requests: 3, Events: 2},
 		Unless: func(r *harness.Receiver) string {
 			return unless(!r.Scheme().Facts().Several.Value, "the scheme sends one signature")

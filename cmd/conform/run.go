@@ -36,7 +36,7 @@ Exit status: 0 certified or partial, 1 failed, 2 bad usage or calibration failed
 	f.StringVar(&s.EffectsMatch, "effects-match", "", "count only the lines that match this `regexp` too")
 	f.StringVar(&s.EffectsURL, "effects-url", "", `probe: GET this `+"`URL`"+`, with {marker}, for a number, {"count": n} or an array`)
 	f.StringVar((*string)(&s.EffectsCmd), "effects-cmd", "", "probe: a `command` that prints the count for $CONFORM_MARKER")
-	f.StringVar(&s.EffectsListen, "effects-listen", "", "probe: play the mail or payment service at this `address`, and count its calls")
+	f.StringVar(&s.EffectsListen, "effects-listen", "", "probe, alone or beside another: play the mail or payment service at this `address`, and count its calls")
 	f.StringVar(&s.EffectsAnswer, "effects-answer", "", "the JSON `template` that those calls get (default {object})")
 	flags := addCertifyFlags(cmd, &s.Common, "a built-in scheme's `name`, or a scheme file (default auto: try each)")
 	f.StringVar(&s.Event, "event", "", "a `file` with your own event: a captured payload or a template")
@@ -53,7 +53,7 @@ Exit status: 0 certified or partial, 1 failed, 2 bad usage or calibration failed
 	f.StringVar(&s.Order, "order", "", "the `way` that the receiver orders events: version, timestamp or refetch")
 	f.StringVar((*string)(&s.RestartCmd), "restart-cmd", "", "a `command` that restarts the receiver")
 	f.StringArrayVar((*[]string)(&s.Replica), "replica", nil, "the `URL` of another instance (repeats)")
-	f.StringVar(&s.Logs, "logs", "", "the receiver's log `file`")
+	f.StringArrayVar((*[]string)(&s.Logs), "logs", nil, "a log `file` of the receiver or its worker (repeats)")
 	f.StringArrayVarP((*[]string)(&s.Header), "header", "H", nil, "add this `\"Name: value\"` to each request (repeats)")
 	f.StringVar(&s.CA, "ca", "", "trust the certificates in this PEM `file`")
 	f.StringVar(&s.PublicURL, "public-url", "", "the `URL` to sign, if the receiver knows itself by another")
@@ -70,9 +70,6 @@ Exit status: 0 certified or partial, 1 failed, 2 bad usage or calibration failed
 				// What qualified the file's probe goes with it.
 				if s.EffectsFile == "" {
 					s.EffectsMatch = ""
-				}
-				if s.EffectsListen == "" {
-					s.EffectsAnswer = ""
 				}
 			}
 			if given.State != (config.State{}) {

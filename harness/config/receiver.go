@@ -1,6 +1,7 @@
 package config
 
 import (
+	"context"
 	"crypto/x509"
 	_ "embed"
 	"errors"
@@ -40,6 +41,7 @@ type Receiver struct {
 
 	Probe         `yaml:",inline"`
 	EffectsMatch  string        `yaml:"effects_match"`
+	EffectsListen string        `yaml:"effects_listen"`
 	EffectsAnswer string        `yaml:"effects_answer"`
 	Settle        time.Duration `yaml:"settle"`
 	RetryWithin   time.Duration `yaml:"retry_within"`
@@ -49,15 +51,14 @@ type Receiver struct {
 	Order      string  `yaml:"order"`
 	RestartCmd Command `yaml:"restart_cmd"`
 	Replica    List    `yaml:"replica"`
-	Logs       string  `yaml:"logs"`
+	Logs       List    `yaml:"logs"`
 }
 
-// Probe holds the ways to count effects, of which one may be given.
+// Probe holds the ways to count effects, of which one may be given, with EffectsListen or without.
 type Probe struct {
-	EffectsFile   string  `yaml:"effects_file"`
-	EffectsURL    string  `yaml:"effects_url"`
-	EffectsCmd    Command `yaml:"effects_cmd"`
-	EffectsListen string  `yaml:"effects_listen"`
+	EffectsFile string  `yaml:"effects_file"`
+	EffectsURL  string  `yaml:"effects_url"`
+	EffectsCmd  Command `yaml:"effects_cmd"`
 }
 
 // State holds the ways to read an object's state, of which one may be given.
@@ -96,9 +97,7 @@ func (r Receiver) Build(options harness.Options) (c harness.ReceiverConfig, err 
 		// An empty file is a mistake, and must not pass for none.
 		c.Event = append([]byte{}, c.Event...)
 	}
-	if r.Logs != "" {
-		c.Logs = harness.LogFile(r.Logs)
-	}
+	c.Logs = r.LogsWith(harness.LogFile)
 	if r.StateURL != "" {
 		if r.StateCmd != "" {
 			return c, errors.New("give the state's URL or its command, not both")
@@ -108,11 +107,25 @@ func (r Receiver) Build(options harness.Options) (c harness.ReceiverConfig, err 
 	return c, r.buildProbe(&c)
 }
 
+// LogsWith returns one hook for all the log files, given a way to read one. It is nil if there are none.
+func (r Receiver) LogsWith(file func(path string) harness.Hook) harness.Hook {
+	if len(r.Logs) == 0 {
+		return nil
+	}
+	return func(ctx context.Context, values harness.Values) (all []byte, err error) {
+		for _, path := range r.Logs {
+			log, unread := file(path)(ctx, values)
+			all, err = append(all, log...), errors.Join(err, unread)
+		}
+		return all, err
+	}
+}
+
 func (r Receiver) buildProbe(c *harness.ReceiverConfig) (err error) {
 	switch p := r.Probe; {
 	case r.EffectsMatch != "" && p.EffectsFile == "":
 		err = errors.New("--effects-match narrows --effects-file, which is not given")
-	case r.EffectsAnswer != "" && p.EffectsListen == "":
+	case r.EffectsAnswer != "" && r.EffectsListen == "":
 		err = errors.New("--effects-answer is the answer of --effects-listen, which is not given")
 	case p == Probe{}:
 	case p == Probe{EffectsFile: p.EffectsFile}:
@@ -121,10 +134,11 @@ func (r Receiver) buildProbe(c *harness.ReceiverConfig) (err error) {
 		c.Probe = harness.HookProbe("the answer to GET "+p.EffectsURL, harness.Get(p.EffectsURL, c.RootCAs))
 	case p == Probe{EffectsCmd: p.EffectsCmd}:
 		c.Probe = harness.HookProbe("the number printed by: "+string(p.EffectsCmd), p.EffectsCmd.hook())
-	case p == Probe{EffectsListen: p.EffectsListen}:
-		c.Downstream, err = harness.ListenDownstream(p.EffectsListen, r.EffectsAnswer)
 	default:
-		err = errors.New("give one effect probe, not several")
+		err = errors.New("give one effect probe, not several; only --effects-listen can go beside another")
+	}
+	if err == nil && r.EffectsListen != "" {
+		c.Downstream, err = harness.ListenDownstream(r.EffectsListen, r.EffectsAnswer)
 	}
 	return err
 }

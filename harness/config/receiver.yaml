@@ -8,7 +8,7 @@ secret: whsec_tMZdrTQYVETIJA3z8q9uZPivszKSvLa4   # for your own receiver, write 
 
 # The effect probe, on which the verdict rests. It must count the effect itself, such as the mail or the credit. Inbox rows, or a
 # row that is upserted, never show a duplicate. Each test event has a marker of its own, inside its event id and object id.
-# Give one of these four:
+# Give one of these three, the fourth, or both:
 effects_url: http://127.0.0.1:8080/sandbox/effects?marker={marker}
 # effects_cmd: psql -Atc "select count(*) from credits where invoice like '%$CONFORM_MARKER%'"
 # effects_file: mail.log          # lines that hold the marker
@@ -25,7 +25,7 @@ retired_secret: whsec_D0Zwnl1X1GWE8gu1C1ByvhkMzKdEzJyA   # must not
 state_url: http://127.0.0.1:8080/sandbox/state?object_id={object_id}
 replica: http://127.0.0.1:8080/sandbox/replica
 # restart_cmd: docker compose restart app
-# logs: app.log
+# logs: [app.log, worker.log]
 
 # strict: true                        # fail on warnings too, and let nothing go unchecked
 # known_failures: known-failures.txt  # scenario ids, one on each line

@@ -89,9 +89,7 @@ func moveHooks(app *containers.Receiver, file config.Receiver, c *harness.Receiv
 			*hook = app.Command(string(command))
 		}
 	}
-	if file.Logs != "" {
-		c.Logs = app.File(file.Logs)
-	}
+	c.Logs = file.LogsWith(app.File)
 	state, err := app.URL(file.StateURL)
 	if err != nil {
 		return fmt.Errorf("state_url: %w", err)

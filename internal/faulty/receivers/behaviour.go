@@ -173,22 +173,36 @@ func (r *Receiver) synchronous(busy int) func(event) int {
 	}
 }
 
-// act has the effect, and stores the object. Its outside call has no idempotency key, which would hide a duplicate.
+// act makes the outside call, if there is a downstream, and then books the event.
 func (r *Receiver) act(ctx context.Context, e event) error {
-	if downstream := r.Config.Downstream; downstream != nil {
-		call, err := http.NewRequestWithContext(ctx, http.MethodPost, downstream.URL, bytes.NewReader(e.item))
-		if err != nil {
+	if r.Config.Downstream != nil {
+		if err := r.call(ctx, e); err != nil {
 			return err
-		}
-		answer, err := r.client.Do(call)
-		if err != nil {
-			return err
-		}
-		defer answer.Body.Close()
-		if answer.StatusCode != http.StatusOK {
-			return fmt.Errorf("the call got %d", answer.StatusCode)
 		}
 	}
+	r.book(e)
+	return nil
+}
+
+// call has no idempotency key, which would hide a duplicate.
+func (r *Receiver) call(ctx context.Context, e event) error {
+	call, err := http.NewRequestWithContext(ctx, http.MethodPost, r.Config.Downstream.URL, bytes.NewReader(e.item))
+	if err != nil {
+		return err
+	}
+	answer, err := r.client.Do(call)
+	if err != nil {
+		return err
+	}
+	defer answer.Body.Close()
+	if answer.StatusCode != http.StatusOK {
+		return fmt.Errorf("the call got %d", answer.StatusCode)
+	}
+	return nil
+}
+
+// book has the effect, and stores the object.
+func (r *Receiver) book(e event) {
 	markers, paths := marker.FindAllString(string(e.item), -1), e.paths()
 	slices.Sort(markers)
 	id, version := e.field(paths.ObjectIDPath), cmp.Or(e.field(paths.VersionPath), e.field(paths.TimePath))
@@ -200,5 +214,4 @@ func (r *Receiver) act(ctx context.Context, e event) error {
 			r.objects[id] = object{version, fmt.Sprintf(`{"text":%q}`, e.field(paths.TextPath))}
 		}
 	})
-	return nil
 }

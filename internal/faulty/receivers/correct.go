@@ -18,6 +18,7 @@ func Correct() []Build {
 	return []Build{
 		{Name: "queued"},
 		{Name: "queued, with outside calls", Downstream: true},
+		{Name: "queued, with outside calls and bookings", Downstream: true, change: (*Receiver).countBoth},
 		{Name: "synchronous", change: synchronously(0)},
 		{Name: "synchronous, with outside calls", Downstream: true, Synchronous: true, change: synchronously(0)},
 		{Name: "409 to a losing copy", change: synchronously(http.StatusConflict)},
@@ -204,4 +205,9 @@ func (r *Receiver) bounded(full int) {
 		})
 		return r.success
 	}
+}
+
+// Reencoding returns a receiver that verifies what a function makes of the body.
+func Reencoding(scheme *signature.Scheme, encode func(body []byte) []byte) Build {
+	return Build{Scheme: scheme, change: verifying(encode)}
 }

@@ -2,6 +2,7 @@ package receivers
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -26,6 +27,13 @@ func acceptDefects() []Defect {
 			}
 		}),
 		fails("accept.valid", "refuses everything", `403`, screening(http.StatusForbidden, always)),
+		fails("accept.valid", "makes no call, beside a probe that moves", `no effect in .*calls to`, func(r *Receiver) {
+			r.countBoth()
+			r.work = func(_ context.Context, e event) error {
+				r.book(e)
+				return nil
+			}
+		}).calling().slow(),
 		fails("accept.valid", "has no worker running", `no effect in`, func(r *Receiver) { r.take = r.queued(func(event) {}) }).slow(),
 		fails("accept.status", "answers 202 where only 200 counts", `202`, func(r *Receiver) { r.success = http.StatusAccepted }).under(signature.Paddle),
 

@@ -32,6 +32,10 @@ func duplicateDefects() []Defect {
 		fails("duplicate.resigned", "deduplicates by attempt id", `^2 effects`, keyed(header("X-Webhook-Attempt-Id"))),
 		fails("duplicate.concurrent", "looks up, then inserts", `^\d+ effects from 16 copies`, lookingUpFirst(10*time.Millisecond)),
 		fails("duplicate.concurrent", "inserts after its outside call", `^\d+ effects from 16 copies`, lookingUpFirst(0)).calling(),
+		warns("duplicate.concurrent", "looks up, then inserts, on its only worker", `one request at a time`, func(r *Receiver) {
+			lookingUpFirst(time.Millisecond)(r)
+			r.worker, r.Config.Replicas = new(sync.Mutex), nil
+		}),
 		fails("duplicate.after-disconnect", "keeps the id of cancelled work", `^0 effects from an event cut off`, func(r *Receiver) {
 			r.take = func(e event) int {
 				if _, won := r.insert(e); won && r.work(e.Context(), e) != nil {
@@ -63,6 +67,20 @@ func duplicateDefects() []Defect {
 		warns("duplicate.same-object", "deduplicates by object", `no new effect`, keyed(func(e event) string { return e.field("data.id") })),
 		fails("duplicate.after-failure", "keeps the id of failed work", `^0 effects from an event that first got 500`, tryingOnce(http.StatusInternalServerError)).calling(),
 		fails("duplicate.after-failure", "answers 2xx to failed work", `^0 effects from an event that first got 200`, tryingOnce(http.StatusOK)).calling(),
+		fails("duplicate.after-failure", "books again when its call is retried", `^3 effects`, func(r *Receiver) {
+			r.countBoth()
+			r.work = func(ctx context.Context, e event) error {
+				r.book(e)
+				return r.call(ctx, e)
+			}
+		}).calling(),
+		fails("durability.restart", "keeps its retries in memory", `its call was not made again`, func(r *Receiver) {
+			r.Config.RetryWithin = time.Second
+			r.take = r.queued(func(e event) {
+				for life := r.restarts.Load(); life == r.restarts.Load() && r.work(r.ctx, e) != nil && r.pause(time.Second); {
+				}
+			})
+		}).calling(),
 		fails("duplicate.after-restart", "keeps ids in memory", `^2 effects`, forgetful),
 		fails("duplicate.after-restart", "keeps ids in memory, and restarts a while after it is told to", `^2 effects`, func(r *Receiver) {
 			forgetful(r)
@@ -103,6 +121,9 @@ func otherDefects() []Defect {
 	return []Defect{
 		fails("order.stale-overwrite", "lets the last event win", `the state of version 1: .*older`, lastWins),
 		fails("order.stale-overwrite", "lets the last event win, with no versions", `the state of version 1: .*older`, lastWins).under(signature.Stripe),
+		fails("order.stale-overwrite", "compares the wrong way round", `the state of version 1: .*older`, func(r *Receiver) {
+			r.newer = func(version, stored string) bool { return stored == "" || version < stored }
+		}),
 		warns("limits.oversize", "has no body limit", `^200`, unlimited),
 		warns("limits.oversize", "limits only a declared length", `^200`, func(r *Receiver) {
 			unlimited(r)
@@ -142,6 +163,23 @@ func otherDefects() []Defect {
 		fails("logs.no-secret", "logs its settings at start-up", `the log shows the secret`, func(r *Receiver) {
 			r.logf("previous secret: %s", url.QueryEscape(string(r.secrets[1])))
 		}).under(signature.Standard),
+		warns("logs.no-secret", "logs the signature that it expected", `the log shows it`, func(r *Receiver) {
+			comparing(func(right string, offered []string) bool {
+				if !slices.Contains(offered, right) {
+					r.logf("expected %s", right)
+				}
+				return slices.Contains(offered, right)
+			})(r)
+		}),
+		warns("logs.no-payload", "logs the body when its call fails", `the log shows the planted text`, func(r *Receiver) {
+			r.work = func(ctx context.Context, e event) error {
+				err := r.act(ctx, e)
+				if err != nil {
+					r.logf("%v for %s", err, e.item)
+				}
+				return err
+			}
+		}).calling().beside("receiver.duplicate.after-failure"),
 		warns("logs.no-payload", "logs each body", `the log shows the planted text`, func(r *Receiver) {
 			r.inspect = func(q *request) int {
 				r.logf("received %s", q.body)

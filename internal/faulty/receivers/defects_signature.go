@@ -71,6 +71,9 @@ func signatureDefects() []Defect {
 		fails("signature.truncated", "compares only the start", `^1 effect .*last bit`, comparing(func(right string, offered []string) bool {
 			return len(offered[0]) == len(right) && offered[0][:16] == right[:16]
 		})),
+		warns("signature.truncated", "compares base64 in any case", `^1 effect .*lower case`, comparing(func(right string, offered []string) bool {
+			return strings.EqualFold(right, offered[0])
+		})).under(signature.Standard),
 		warns("signature.wrong-length", "throws on unequal lengths", `too long got 500`, throwing(func(offered string) bool { return len(offered) != 64 })),
 		warns("signature.wrong-length", "throws beyond ASCII", `beyond ASCII got 500`, throwing(beyondASCII)),
 		fails("signature.wrong-secret", "does not verify", `^1 effect from a request that got 200`, excusing(func(*request, error) bool { return true })),

@@ -1,6 +1,7 @@
 package receivers_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -138,7 +139,7 @@ func TestCorrectReceiversAreCertified(t *testing.T) {
 		for _, result := range report.Results {
 			switch {
 			case result.Outcome == harness.Pass, result.Outcome == harness.NotApplicable:
-			case result.Outcome == harness.NotChecked && slices.Equal(result.Missing, []string{"listen"}):
+			case result.Outcome == harness.NotChecked && slices.Equal(result.Missing, []string{"effects-listen"}):
 			case result.Outcome == harness.Warn && result.ID == "receiver.limits.slow-downstream" && builds[i].Synchronous:
 			default:
 				t.Error(describe(result))
@@ -192,5 +193,19 @@ func TestARestartThatLeavesNoSignIsSaidToHaveLeftNone(t *testing.T) {
 	}
 	if result := report.Results[1]; !strings.Contains(result.Observed, "no sign of a restart") || !strings.Contains(fmt.Sprint(report.Notes), "--restart-cmd") {
 		t.Errorf("%s\nnotes: %s", describe(result), report.Notes)
+	}
+}
+
+func TestARefusalOfCalibrationIsPutDownToTheEncoder(t *testing.T) {
+	t.Parallel()
+	for cause, encode := range map[string]func([]byte) []byte{
+		"json_encode": func(body []byte) []byte { return bytes.ReplaceAll(body, []byte("/"), []byte(`\/`)) },
+		"json.dumps": func(body []byte) []byte {
+			return []byte(strings.NewReplacer(`,"`, `, "`, `":`, `": `).Replace(string(body)))
+		},
+	} {
+		if result := certify(t, receivers.Reencoding(signature.Shopify, encode)).Results[0]; !strings.Contains(result.Fix, cause) {
+			t.Errorf("the fix does not name %s: %s", cause, result.Fix)
+		}
 	}
 }

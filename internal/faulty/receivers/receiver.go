@@ -55,6 +55,9 @@ type Receiver struct {
 	work  func(context.Context, event) error
 	newer func(version, stored string) bool
 
+	// worker, if set, is held for the whole of each request, as a server's only one is.
+	worker *sync.Mutex
+
 	server   *httptest.Server
 	client   http.Client
 	ctx      context.Context
@@ -100,10 +103,6 @@ func (b Build) Start() (*Receiver, error) {
 		r.Config.Effects, r.Config.Downstream = nil, downstream
 	}
 	r.behave()
-	if b.change != nil {
-		b.change(r)
-	}
-
 	r.server = httptest.NewUnstartedServer(r)
 	r.server.Listener = tappedListener{r.server.Listener}
 	r.server.Config.SetKeepAlivesEnabled(false) // so that a connection's first bytes are its request's
@@ -112,6 +111,9 @@ func (b Build) Start() (*Receiver, error) {
 	}
 	base := "http://" + r.server.Listener.Addr().String()
 	r.Config.Target, r.Config.PublicURL, r.Config.Replicas = base+"/webhook", base+"/webhook", []string{base + "/replica"}
+	if b.change != nil {
+		b.change(r)
+	}
 	r.server.Start()
 	return r, nil
 }
@@ -123,10 +125,7 @@ func (r *Receiver) configure() {
 		*secret, _ = r.scheme.GenerateSecret()
 	}
 	r.secrets = []signature.Secret{c.Secret, c.PreviousSecret}
-	c.Effects = func(_ context.Context, marker string) (n int, _ error) {
-		r.locked(func() { n = r.effects[marker] })
-		return n, nil
-	}
+	c.Effects = r.booked
 	c.State = func(_ context.Context, values harness.Values) (state []byte, _ error) {
 		r.locked(func() {
 			for _, id := range []string{values["object_id"], values["object_number"]} {
@@ -145,6 +144,14 @@ func (r *Receiver) configure() {
 		return nil, nil
 	}
 }
+
+func (r *Receiver) booked(_ context.Context, marker string) (n int, _ error) {
+	r.locked(func() { n = r.effects[marker] })
+	return n, nil
+}
+
+// countBoth has bookings counted beside the outside calls.
+func (r *Receiver) countBoth() { r.Config.Effects = r.booked }
 
 func (r *Receiver) restart() {
 	r.pause(50 * time.Millisecond)
@@ -165,6 +172,10 @@ func (r *Receiver) Close() {
 
 // ServeHTTP takes a request through the steps.
 func (r *Receiver) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
+	if r.worker != nil {
+		r.worker.Lock()
+		defer r.worker.Unlock()
+	}
 	q := &request{Request: incoming, w: w, head: incoming.Context().Value(tapKey{}).(*tap).head()}
 	if status := r.serve(q); status != 0 {
 		w.WriteHeader(status)

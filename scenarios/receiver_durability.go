@@ -1,0 +1,81 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/onsi/gomega"
+
+	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
+)
+
+// betweenTries is a pause in a receiver's calls that shows it to be waiting for a retry, and not in the middle of one.
+const betweenTries = 100 * time.Millisecond
+
+func receiverDurability() []harness.ReceiverScenario {
+	return []harness.ReceiverScenario{{
+		ID: "receiver.durability.restart", Level: harness.Must, Stage: harness.Last,
+		Requirement: "An event whose work is waiting for a retry survives a restart.",
+		Why:         "After a 2xx the provider never sends it again, so each deployment would lose the work that was only in memory.",
+		Fix:         "Store the event itself before you answer, and have the worker pick up what is unfinished when it starts.",
+		Needs:       harness.Listen | harness.Restart,
+		Cost:        harness.Cost{Requests: 3, Events: 2},
+		Run:         durabilityRestart,
+	}}
+}
+
+// durabilityRestart fails the event's calls, and does not stall them. A worker that is stopped inside a call leaves a lease,
+// which a correct queue may take minutes to let go.
+func durabilityRestart(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
+	event := r.NewEvent(ctx)
+	outage := r.Config().Downstream.Fail(event, math.MaxInt)
+	defer outage.Release()
+	r.Sent("an event whose outside calls were answered 500 until the receiver had been restarted")
+	began := time.Now()
+	first := r.Once(ctx, event, firstAttempt())
+	awaitCall(ctx, r, outage)
+	calls := 0
+	for looks := 0; looks < 5 && calls != outage.Calls(); looks++ {
+		calls = outage.Calls()
+		r.Sleep(ctx, betweenTries+r.Latency())
+	}
+	seen := r.Restart(ctx, outage.Release)
+	retryUnlessAccepted(ctx, r, event, first)
+
+	if !servedWithin(ctx, outage, retryWithin(r)) {
+		// The control fails as often, with no restart. It shows that a retry was still due, and how long it takes.
+		control := r.NewEvent(ctx)
+		control.Label = "an event that fails as often, as a control"
+		failure := r.Config().Downstream.Fail(control, outage.Calls())
+		r.Deliver(ctx, control)
+		if !servedWithin(ctx, failure, time.Since(began)) {
+			r.NotChecked(fmt.Sprintf("work that has failed %s is not tried again even with no restart", plain.Count(outage.Calls(), "time")),
+				"Give the job more tries, with a wait between them, and say how long one may take with --retry-within.")
+		}
+	}
+	// Jitter may have made the event's wait longer than the control's.
+	served := servedWithin(ctx, outage, retryWithin(r))
+	if !served {
+		r.RetryAlone()
+	}
+	if !served && outage.Calls() > calls {
+		r.NotChecked("the work was not done, but it was being tried when the restart came, so it may be waiting for a lease to run out",
+			"Have the job wait half a second or more between tries, or let --retry-within cover the queue's lease.")
+	}
+	g.Expect(served).To(gomega.BeTrue(), harness.Say("the work, after the restart",
+		fmt.Sprintf("the event got %s, and its call was not made again in %s, though that of a later event was", first, plain.Approx(time.Since(began)))))
+	r.Saw("the work was done after the restart" + unless(!seen, ", though there was no sign of one"))
+}
+
+func servedWithin(ctx context.Context, failure *harness.Interference, limit time.Duration) bool {
+	select {
+	case <-failure.Served:
+		return true
+	case <-time.After(limit):
+	case <-ctx.Done():
+	}
+	return false
+}
