@@ -193,7 +193,7 @@ func (r *receiverRun) lacks(needs Needs) (missing Needs, unlock string) {
 		way  string
 	}{
 		{Effects, r.HasProbe(), "an effect probe (--effects-file, --effects-url, --effects-cmd or --effects-listen)"},
-		{Listen, c.Downstream != nil, "--effects-listen, and point the receiver's outside calls at it"},
+		{Listen, c.Downstream != nil, "--effects-listen, with the receiver's outside calls pointed at it"},
 		{PreviousSecret, c.PreviousSecret != "", "--previous-secret"},
 		{RetiredSecret, c.RetiredSecret != "", "--retired-secret"},
 		{Restart, c.Restart != nil, "--restart-cmd"},

@@ -8,12 +8,12 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/webhook-conform/conform/harness/events"
 	"github.com/webhook-conform/conform/internal/redact"
+	"github.com/webhook-conform/conform/internal/retryafter"
 )
 
 // Answer is what came of one request.
@@ -71,8 +71,8 @@ func (a Answer) Shed() bool {
 
 // retryAfter returns the wait that a 429 asks for, or else one that doubles with the time already spent.
 func (a Answer) retryAfter(spent time.Duration) time.Duration {
-	seconds, _ := strconv.ParseUint(a.Header.Get("Retry-After"), 10, 16)
-	return cmp.Or(time.Duration(seconds)*time.Second, min(max(spent, 250*time.Millisecond), 15*time.Second))
+	asked, _ := retryafter.Parse(a.Header.Get("Retry-After"), time.Now())
+	return cmp.Or(min(asked, 2*maxThrottle), min(max(spent, 250*time.Millisecond), 15*time.Second))
 }
 
 var pageTitle = regexp.MustCompile(`(?is)<title[^>]*>(.*?)</title>`)

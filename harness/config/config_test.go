@@ -39,6 +39,7 @@ func TestBadFiles(t *testing.T) {
 		"scheme:\n  name: mine\n  heder: X":              `line 3: unknown key "heder"`,
 		"secret: a\nsecret: b":                           "line 2",
 		"settle: 5":                                      "line 1: the value must be a time with its unit",
+		strings.Repeat("a: 1\n", 1001):                   "over 1000 keys",
 		"rate: '2'":                                      "line 1: the value must be a number",
 		"target: {url}":                                  "put it in quotes",
 		"only:\n\t- a":                                   "indent with spaces",

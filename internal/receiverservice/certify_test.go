@@ -36,7 +36,7 @@ func expectSpotless(t *testing.T, config harness.ReceiverConfig) *harness.Report
 		t.Errorf("the verdict is %s: %s", report.Verdict, report.Summary)
 	}
 	for _, r := range report.Results {
-		if r.Outcome != harness.Pass && r.Outcome != harness.NotApplicable && !slices.Equal(r.Missing, []string{"listen"}) {
+		if r.Outcome != harness.Pass && r.Outcome != harness.NotApplicable && !slices.Equal(r.Missing, []string{"effects-listen"}) {
 			t.Errorf("%s: %s: sent %s; expected %s; observed %s", r.ID, r.Outcome, r.Sent, r.Expected, r.Observed)
 		}
 	}

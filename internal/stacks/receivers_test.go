@@ -100,7 +100,7 @@ func TestReceivers(t *testing.T) {
 			harness.NotApplicable: `accept.status accept.unknown-version accept.clock-skew signature.tampered-timestamp signature.tampered-id
 				signature.several replay.stale replay.future replay.not-a-number duplicate.batch`,
 			harness.NotChecked: `rotation.previous-accepted rotation.retired-refused duplicate.after-failure duplicate.after-restart
-				duplicate.across-replicas order.stale-overwrite limits.slow-downstream`,
+				duplicate.across-replicas durability.restart order.stale-overwrite limits.slow-downstream`,
 		},
 	}}
 

@@ -19,6 +19,13 @@ func YAML[T any](path string, target *T) error {
 	if err != nil {
 		return err
 	}
+	// The decoder compares each key with every other, and a file of 90,000 would keep it busy for many seconds.
+	var document yaml.Node
+	if yaml.Unmarshal(data, &document) == nil {
+		if crowded := tooManyKeys(&document); crowded != nil {
+			return fmt.Errorf("%s: line %d: over %d keys stand together", path, crowded.Line, maxKeys)
+		}
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
 	err = decoder.Decode(target)
@@ -35,6 +42,20 @@ func YAML[T any](path string, target *T) error {
 	return nil
 }
 
+const maxKeys = 1000
+
+func tooManyKeys(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys {
+		return node
+	}
+	for _, child := range node.Content {
+		if crowded := tooManyKeys(child); crowded != nil {
+			return crowded
+		}
+	}
+	return nil
+}
+
 const strayCharacter = "found a tab, or a text that starts with `, @ or %; indent with spaces, and put such a text in quotes"
 
 var (
@@ -44,6 +65,8 @@ var (
 
 // reword puts the decoder's errors in words that are not Go's, and leaves out the values, which may be secrets.
 func reword(problems []string) string {
+	const shown = 10
+	problems = problems[:min(len(problems), shown)]
 	for i, problem := range problems {
 		problems[i] = unknownKey.ReplaceAllString(problem, `unknown key "$1"`)
 		if match := wrongType.FindStringSubmatch(problem); match != nil {
