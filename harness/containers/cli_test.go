@@ -6,8 +6,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/harness/config"
@@ -25,8 +25,15 @@ func senderFile() string {
 }
 
 func TestTheReferenceSenderIsCertifiedAsAnImage(t *testing.T) {
-	needImages(t)
-	report := conform(t, senderFile(), "sender", "--harness-image", conformImage).ends(0)
+	needEngine(t)
+	headStart.Lock()
+	release := sync.OnceFunc(headStart.Unlock)
+	defer release()
+	buildImages(t)
+	run := conform(t, senderFile(), "sender", "--harness-image", conformImage)
+	run.startUntil((*cli).delivering)
+	release()
+	report := run.ends(0)
 	if report.Verdict != harness.Certified || report.Scope != harness.ScopeFull {
 		t.Errorf("%s (%s): %s", report.Verdict, report.Scope, report.Summary)
 	}
@@ -119,20 +126,12 @@ func TestAnInterruptLeavesNothing(t *testing.T) {
 			_, networks, images := made(c.t, c.label)
 			return len(networks) > 0 && len(images) > 0
 		},
-		"while running": func(c *cli) bool {
-			ids, _, _ := made(c.t, c.label)
-			return len(ids) == 3 && strings.Contains(docker(c.t, "logs", ids[0]), "attempt")
-		},
+		"while running": (*cli).delivering,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			run := conform(t, senderFile(), "sender")
-			if err := run.Start(); err != nil {
-				t.Fatal(err)
-			}
-			for deadline := time.Now().Add(2 * time.Minute); !due(run) && time.Now().Before(deadline); {
-				time.Sleep(100 * time.Millisecond)
-			}
+			run.startUntil(due)
 			if err := run.Process.Signal(os.Interrupt); err != nil {
 				t.Fatal(err)
 			}

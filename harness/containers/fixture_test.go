@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
@@ -82,9 +83,20 @@ func needSubject(t *testing.T) {
 	}
 }
 
+// headStart is held by the longest test until it has only waiting left to do. The engine starts one thing at a time,
+// so that test would otherwise queue behind the rest.
+var headStart sync.RWMutex
+
 func needImages(t *testing.T) {
 	t.Helper()
 	needEngine(t)
+	buildImages(t)
+	headStart.RLock()
+	defer headStart.RUnlock()
+}
+
+func buildImages(t *testing.T) {
+	t.Helper()
 	var both errgroup.Group
 	both.Go(buildSubject)
 	both.Go(buildBase)
@@ -165,6 +177,23 @@ func conform(t *testing.T, file string, args ...string) *cli {
 	}
 	t.Cleanup(func() { expectNothingLeft(t, c.label) })
 	return c
+}
+
+// startUntil starts the command, and returns when a condition holds or after two minutes.
+func (c *cli) startUntil(due func(*cli) bool) {
+	c.t.Helper()
+	if err := c.Start(); err != nil {
+		c.t.Fatal(err)
+	}
+	for deadline := time.Now().Add(2 * time.Minute); !due(c) && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// delivering reports whether the reference sender has made an attempt.
+func (c *cli) delivering() bool {
+	ids, _, _ := made(c.t, c.label)
+	return len(ids) == 3 && strings.Contains(docker(c.t, "logs", ids[0]), "attempt")
 }
 
 // ends runs the command, or waits for it, and returns its report.
