@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/webhook-conform/conform/harness/events"
+	"github.com/webhook-conform/conform/internal/loopback"
 	"github.com/webhook-conform/conform/internal/plain"
 	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/reference/signature"
@@ -113,13 +114,13 @@ func newReceiverRun(config ReceiverConfig) (*receiverRun, error) {
 	if err != nil {
 		return nil, err
 	}
-	run := &receiverRun{config: config, primary: primary, local: onLoopback(primary), secrets: new(redact.Redactor), slots: make(chan struct{}, inFlight), seeded: map[string]bool{}}
+	run := &receiverRun{config: config, primary: primary, local: loopback.Host(primary.Hostname()), secrets: new(redact.Redactor), slots: make(chan struct{}, inFlight), seeded: map[string]bool{}}
 	for _, raw := range config.Replicas {
 		replica, err := parseTarget("a replica", raw)
 		if err != nil {
 			return nil, err
 		}
-		run.replicas, run.local = append(run.replicas, replica), run.local && onLoopback(replica)
+		run.replicas, run.local = append(run.replicas, replica), run.local && loopback.Host(replica.Hostname())
 	}
 	if err := run.use(cmp.Or(config.Scheme, signature.Standard)); err != nil && (config.Scheme != nil || run.use(signature.Twilio) != nil) {
 		return nil, err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -136,10 +135,4 @@ func parseTarget(what, raw string) (*url.URL, error) {
 		return nil, fmt.Errorf("%s is not a URL: %w", what, withoutURL(err))
 	}
 	return u, nil
-}
-
-// onLoopback goes by the URL alone. A name that only resolves to loopback is treated as a shared system, which is the safe error.
-func onLoopback(u *url.URL) bool {
-	address, err := netip.ParseAddr(u.Hostname())
-	return strings.EqualFold(u.Hostname(), "localhost") || err == nil && address.IsLoopback()
 }

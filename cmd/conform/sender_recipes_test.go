@@ -50,7 +50,7 @@ func (r senderRecipe) grade(t *testing.T, dir string) {
 	// No name may reach the system's resolver, not even that one.
 	args := []string{"sender", "--config", "conform.yaml", "--json", "report.json", "--wait", "30s", "--skip", "*.localhost"}
 	for _, pattern := range r.quick {
-		if os.Getenv("CONFORM_TEST_LONG") == "" {
+		if !testenv.Long() {
 			args = append(args, "--only", "sender."+pattern)
 		}
 	}

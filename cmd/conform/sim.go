@@ -46,7 +46,7 @@ xN repeats one, and the last repeats for ever. Each event has its own place in t
 			if cmd.Flags().Changed("secret") && secret.text == "" {
 				return errors.New("--secret is empty")
 			}
-			if secret.text != "" || secret.file != "" { // the environment must not beat the file
+			if secret.text != "" || secret.file != "" { // the variable counts only where there is a scheme
 				if flags.Secret, err = secret.optional(); err != nil {
 					return err
 				}
@@ -94,7 +94,7 @@ const simListen, simAdmin, simDNS = "127.0.0.1:8780", "127.0.0.1:8781", "127.0.0
 // simOverhead is the memory for all but requests.
 const simOverhead = 32 << 20
 
-// simConfig lets a flag beat the file, and the file the environment and the defaults.
+// simConfig lets a flag beat a variable, and a variable the file, as the other commands do.
 func simConfig(c, flags sandbox.Config) sandbox.Config {
 	c.Listen, c.Admin, c.DNS = cmp.Or(flags.Listen, c.Listen, simListen), cmp.Or(flags.Admin, c.Admin, simAdmin), cmp.Or(flags.DNS, c.DNS)
 	// Whoever moves the endpoints may be running several sandboxes, and they cannot share a DNS port.
@@ -104,9 +104,9 @@ func simConfig(c, flags sandbox.Config) sandbox.Config {
 	c.Trap, c.Advertise, c.CADir = cmp.Or(flags.Trap, c.Trap), cmp.Or(flags.Advertise, c.Advertise), cmp.Or(flags.CADir, c.CADir)
 	c.Scheme, c.Secret, c.Journal = cmp.Or(flags.Scheme, c.Scheme), cmp.Or(flags.Secret, c.Secret), cmp.Or(flags.Journal, c.Journal)
 	c.MaxBody, c.MaxRecords, c.MaxBytes = cmp.Or(flags.MaxBody, c.MaxBody), cmp.Or(flags.MaxRecords, c.MaxRecords), cmp.Or(flags.MaxBytes, c.MaxBytes)
-	c.Token = cmp.Or(flags.Token, c.Token, signature.Secret(os.Getenv("CONFORM_TOKEN")))
+	c.Token = cmp.Or(flags.Token, signature.Secret(os.Getenv("CONFORM_TOKEN")), c.Token)
 	if c.Scheme != "" {
-		c.Secret = cmp.Or(c.Secret, signature.Secret(os.Getenv("CONFORM_SECRET")))
+		c.Secret = cmp.Or(flags.Secret, signature.Secret(os.Getenv("CONFORM_SECRET")), c.Secret)
 	}
 	if flags.Targets != nil {
 		c.Targets = flags.Targets

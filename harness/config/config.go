@@ -60,11 +60,11 @@ func (s *Scheme) UnmarshalYAML(decode func(any) error) error {
 	return decode(&s.Inline)
 }
 
-// Is reports whether the scheme is a given word, such as "auto".
-func (s Scheme) Is(word string) bool { return strings.EqualFold(s.Name, word) }
+// is reports whether the scheme is a given word, such as "auto".
+func (s Scheme) is(word string) bool { return strings.EqualFold(s.Name, word) }
 
-// Load returns the scheme, or nil if none is given. A name, as a flag gives, beats a definition.
-func (s Scheme) Load() (*signature.Scheme, error) {
+// load returns the scheme, or nil if none is given. A name, as a flag gives, beats a definition.
+func (s Scheme) load() (*signature.Scheme, error) {
 	switch {
 	case s.Name != "":
 		return schemefile.Load(s.Name)
@@ -74,8 +74,8 @@ func (s Scheme) Load() (*signature.Scheme, error) {
 	return nil, nil
 }
 
-// LoadSecret returns the secret, given in place or in a file, or "".
-func (c Common) LoadSecret() (signature.Secret, error) {
+// loadSecret returns the secret, given in place or in a file, or "".
+func (c Common) loadSecret() (signature.Secret, error) {
 	if c.SecretFile == "" {
 		return signature.Secret(c.Secret), nil
 	}

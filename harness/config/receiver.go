@@ -2,7 +2,6 @@ package config
 
 import (
 	"context"
-	"crypto/x509"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -76,18 +75,18 @@ func (r Receiver) Build(options harness.Options) (c harness.ReceiverConfig, err 
 		Tolerance: r.Tolerance, Deadline: r.Deadline, EventType: r.EventType, Settle: r.Settle, RetryWithin: r.RetryWithin,
 		Order: harness.Order(strings.ToLower(r.Order)), Setup: r.SetupCmd.hook(), Restart: r.RestartCmd.hook(), State: r.StateCmd.hook(),
 	}
-	if !r.Scheme.Is("auto") {
-		if c.Scheme, err = r.Scheme.Load(); err != nil {
+	if !r.Scheme.is("auto") {
+		if c.Scheme, err = r.Scheme.load(); err != nil {
 			return c, err
 		}
 	}
-	if c.Secret, err = r.LoadSecret(); err != nil {
+	if c.Secret, err = r.loadSecret(); err != nil {
 		return c, err
 	}
 	if c.Header, err = parseHeaders(r.Header); err != nil {
 		return c, err
 	}
-	if c.RootCAs, err = loadRoots(r.CA); err != nil {
+	if c.RootCAs, err = userfile.Roots(r.CA); err != nil {
 		return c, err
 	}
 	if r.Event != "" {
@@ -160,19 +159,4 @@ func parseHeaders(lines []string) (http.Header, error) {
 		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 	}
 	return header, nil
-}
-
-func loadRoots(path string) (*x509.CertPool, error) {
-	if path == "" {
-		return nil, nil
-	}
-	pem, err := userfile.Text(path, userfile.MaxSize)
-	if err != nil {
-		return nil, err
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return roots, nil
 }

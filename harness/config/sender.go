@@ -102,12 +102,12 @@ func (s Sender) BuildWith(options harness.Options, run func(Command) harness.Hoo
 	for _, word := range []*string{&c.Policy.ClientErrors, &c.Policy.Redirects, &c.Policy.Ordering} {
 		*word = strings.ToLower(*word)
 	}
-	if !s.Scheme.Is("none") {
-		if c.Scheme, err = s.Scheme.Load(); err != nil {
+	if !s.Scheme.is("none") {
+		if c.Scheme, err = s.Scheme.load(); err != nil {
 			return c, err
 		}
 		c.Scheme = cmp.Or(c.Scheme, signature.Standard)
-		if c.Secret, err = s.LoadSecret(); err != nil {
+		if c.Secret, err = s.loadSecret(); err != nil {
 			return c, err
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/webhook-conform/conform/internal/loopback"
 )
 
 // authority splits a URL around its host and port, and leaves its placeholders alone, as net/url would not.
@@ -24,7 +26,7 @@ func (c Config) Address(rawURL string) (host string, port int) {
 	u := url.URL{Host: strings.ToLower(parts[2])}
 	address, _ := netip.ParseAddr(u.Hostname())
 	named := func(companion Companion) bool { return companion.Name == u.Hostname() }
-	if !address.IsLoopback() && !address.IsUnspecified() && u.Hostname() != "localhost" && !slices.ContainsFunc(c.Companions, named) {
+	if !loopback.Host(u.Hostname()) && !address.IsUnspecified() && !slices.ContainsFunc(c.Companions, named) {
 		return parts[2], 0
 	}
 	usual := "80"

@@ -46,15 +46,16 @@ func Markdown(w io.Writer, r *harness.Report) error {
 		m.add("%s\n\n%stext\n%s%[2]s\n\n", title, fence, block)
 	}
 
-	m.heading(len(o.Gaps)+len(r.Deselected)+len(r.OutOfScope), "Not checked")
+	m.heading(len(o.Gaps)+len(r.Deselected), "Not checked")
 	for _, g := range o.Gaps {
 		m.add("- %s: %s\n", prose(strings.Join(g.IDs, ", ")), prose(g.Advice()))
 	}
 	if len(r.Deselected) > 0 {
 		m.add("- %s left out by selection.\n", plain.Count(len(r.Deselected), "scenario"))
 	}
+	m.heading(len(r.OutOfScope), "Out of scope")
 	for _, text := range r.OutOfScope {
-		m.add("- Not visible from outside: %s\n", prose(text))
+		m.add("- %s\n", prose(text))
 	}
 
 	m.heading(len(r.Policy), "Policy")

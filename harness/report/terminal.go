@@ -259,13 +259,17 @@ func (t *Terminal) verdict(b *strings.Builder, o *outline) {
 	if o.Requests > 0 {
 		sent = plain.Count(o.Requests, "request")
 	}
+	scope := ""
+	if o.Verdict == harness.Certified {
+		scope = string(o.Scope)
+	}
 	unseen := ""
 	if t.Verbose || o.Verdict.ExitCode() == 0 { // it qualifies a pass, and would bury a failure
 		unseen = strings.Join(o.OutOfScope, " ")
 	}
 	fmt.Fprintf(b, "\n%s\n", t.hang(t.paint(o.Look.Tone, t.paint("strong", o.Look.Sign+" "+o.Look.Word))+"   ", plain.Line(o.Summary)))
 	t.facts(b, facts(
-		fact{"results", o.Counts.String()}, fact{"left out", left}, fact{"scheme", o.Scheme}, fact{"probe", o.Probe},
+		fact{"results", o.Counts.String()}, fact{"scope", scope}, fact{"left out", left}, fact{"scheme", o.Scheme}, fact{"probe", o.Probe},
 		fact{"unseen", unseen},
 		fact{"took", strings.TrimSuffix(span(o.DurationMS)+", "+sent, ", ")}))
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -36,7 +35,7 @@ func TestNothingIsLostOrDoneTwice(t *testing.T) {
 	}
 	z := size{events: 240, kills: 2, restarts: 1}
 	setups := []setup{{store.SQLite, 1}, {store.PostgreSQL, 3}}
-	if os.Getenv("CONFORM_TEST_LONG") != "" {
+	if testenv.Long() {
 		z, setups = size{events: 10_000, kills: 20, restarts: 3}, append(setups, setup{store.PostgreSQL, 1})
 	}
 	for _, row := range setups {

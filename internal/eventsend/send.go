@@ -5,12 +5,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -21,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/webhook-conform/conform/harness/events"
+	"github.com/webhook-conform/conform/internal/loopback"
 	"github.com/webhook-conform/conform/internal/plain"
 	"github.com/webhook-conform/conform/internal/userfile"
 )
@@ -82,26 +81,15 @@ func (p *Plan) Send(ctx context.Context, observe func(Attempt)) (Summary, error)
 }
 
 func (p *Plan) rate() rate.Limit {
-	host := p.target.Hostname()
-	if address, _ := netip.ParseAddr(host); p.Rate == 0 && (address.IsLoopback() || strings.EqualFold(host, "localhost")) {
+	if p.Rate == 0 && loopback.Host(p.target.Hostname()) {
 		return rate.Inf
 	}
 	return rate.Limit(cmp.Or(p.Rate, 10))
 }
 
 func (p *Plan) transport() (*http.Transport, error) {
-	transport := &http.Transport{MaxIdleConnsPerHost: maxConcurrency, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10}
-	if p.CAFile != "" {
-		pem, err := userfile.Text(p.CAFile, userfile.MaxSize)
-		if err != nil {
-			return nil, err
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", p.CAFile)
-		}
-	}
-	return transport, nil
+	roots, err := userfile.Roots(p.CAFile)
+	return &http.Transport{MaxIdleConnsPerHost: maxConcurrency, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10, TLSClientConfig: &tls.Config{RootCAs: roots}}, err
 }
 
 func (r *run) deliverCopies(ctx context.Context, e *events.Event) error {

@@ -76,7 +76,7 @@ func TestTheGoGuideWorksInAnotherModule(t *testing.T) {
 }
 
 func TestTheDemoRunsOnceInstalled(t *testing.T) {
-	if os.Getenv("CONFORM_TEST_LONG") == "" {
+	if !testenv.Long() {
 		t.Skip("it compiles everything again; set CONFORM_TEST_LONG=1")
 	}
 	t.Run("from a release archive", func(t *testing.T) {

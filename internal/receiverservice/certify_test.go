@@ -2,7 +2,6 @@ package receiverservice_test
 
 import (
 	"context"
-	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/internal/pgtest"
 	"github.com/webhook-conform/conform/internal/receiverservice"
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/receiver"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/scenarios"
@@ -54,7 +54,7 @@ func TestEverySchemeIsFoundAndCertified(t *testing.T) {
 					service := start(t, receiverservice.Options{Sandbox: true, Config: receiver.Config{Scheme: scheme}})
 					config := hooks(service)
 					// These send most of a run's requests, and are alike under every scheme.
-					if os.Getenv("CONFORM_TEST_LONG") == "" && scheme != signature.GitHub {
+					if !testenv.Long() && scheme != signature.GitHub {
 						config.Skip = []string{"*.concurrent", "*.across-replicas", "*.burst", "*.after-forgeries"}
 					}
 					if found := expectSpotless(t, config).Scheme; found != scheme.Name() {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/loopback"
 	"github.com/webhook-conform/conform/reference/receiver"
 	"github.com/webhook-conform/conform/reference/signature"
 )
@@ -114,7 +115,7 @@ func (o Options) resolved() (Options, error) {
 }
 
 func (o Options) sandboxed() (Options, error) {
-	if host, _, _ := net.SplitHostPort(o.Listen); host != "localhost" && !net.ParseIP(host).IsLoopback() {
+	if host, _, _ := net.SplitHostPort(o.Listen); !loopback.Host(host) {
 		return o, fmt.Errorf("--sandbox has known secrets and open test hooks, so it listens only on loopback, such as %s", DefaultListen)
 	}
 	c := &o.Config

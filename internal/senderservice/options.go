@@ -3,7 +3,6 @@ package senderservice
 import (
 	"cmp"
 	"crypto/rand"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/loopback"
 	"github.com/webhook-conform/conform/internal/userfile"
 	"github.com/webhook-conform/conform/reference/sender"
 	"github.com/webhook-conform/conform/reference/sender/guard"
@@ -91,7 +91,7 @@ func (o *Options) checkListen() error {
 	if err != nil {
 		return fmt.Errorf("--listen needs a host and a port, such as %s: %w", DefaultListen, err)
 	}
-	if address, _ := netip.ParseAddr(host); o.Token == SandboxToken && host != "localhost" && !address.IsLoopback() {
+	if o.Token == SandboxToken && !loopback.Host(host) {
 		return errors.New("everyone knows the sandbox's token, so it listens on loopback only; in a container, give it a token of its own")
 	}
 	if (o.TLSCert == "") != (o.TLSKey == "") {
@@ -144,13 +144,9 @@ func (o *Options) completeGuard() (err error) {
 		return errors.New("--ca-dir is for --sandbox; use --ca")
 	}
 	if o.CAFile != "" {
-		pem, err := userfile.Text(o.CAFile, userfile.MaxSize)
-		if err != nil {
-			return err
-		}
-		if g.RootCAs = x509.NewCertPool(); !g.RootCAs.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("%s holds no PEM certificate", o.CAFile)
-		}
+		roots, err := userfile.Roots(o.CAFile)
+		g.RootCAs = roots
+		return err
 	}
 	return nil
 }

@@ -1,13 +1,13 @@
 package stacks
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/testenv"
 )
 
 // outcomes lists scenarios by outcome, with spaces between them and without "receiver.".
@@ -150,7 +150,7 @@ func (e expectation) check(t *testing.T, report harness.Report) {
 // raceIsAlwaysCaught holds conform to finding a race that no sleep has widened.
 func raceIsAlwaysCaught(t *testing.T, conform string, racy stack) {
 	runs := 3
-	if os.Getenv("CONFORM_TEST_LONG") != "" {
+	if testenv.Long() {
 		runs = 20
 	}
 	server := racy.start(t)

@@ -49,3 +49,12 @@ func Overlap() {
 		panic(err)
 	}
 }
+
+// Long reports whether CONFORM_TEST_LONG asks for the long versions of tests.
+func Long() bool { return os.Getenv("CONFORM_TEST_LONG") != "" }
+
+// Passes returns how often each verdict is to be asked for: CONFORM_TEST_REPEAT, or once.
+func Passes() int {
+	n, _ := strconv.Atoi(os.Getenv("CONFORM_TEST_REPEAT"))
+	return max(n, 1)
+}

@@ -2,6 +2,7 @@
 package userfile
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -67,4 +68,20 @@ func Create(path, text string, mode fs.FileMode) error {
 	}
 	_, err = file.WriteString(text)
 	return errors.Join(err, file.Close())
+}
+
+// Roots returns the certificates in a PEM file, or nil, which stands for the system's, if there is no path.
+func Roots(path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
+	pem, err := Text(path, MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return roots, nil
 }

@@ -3,16 +3,17 @@ package sandbox
 import (
 	"crypto/subtle"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/webhook-conform/conform/internal/loopback"
 )
 
 // checkOrigin keeps other sites out. Host stops one that rebinds its name to loopback; beyond loopback the host may have
 // any name, and the token does that job. Origin stops one that calls from the user's browser.
 func (s *Sandbox) checkOrigin(r *http.Request) error {
 	host := (&url.URL{Host: r.Host}).Hostname()
-	if addr, _ := netip.ParseAddr(host); s.loopback && !addr.IsLoopback() && !strings.EqualFold(host, "localhost") {
+	if s.loopback && !loopback.Host(host) {
 		return refuse(http.StatusForbidden, "the control side answers only to localhost and loopback addresses; use %s", s.URL)
 	}
 	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")

@@ -5,11 +5,11 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 	"unicode/utf8"
 
 	"github.com/webhook-conform/conform/internal/plain"
+	"github.com/webhook-conform/conform/internal/retryafter"
 	"github.com/webhook-conform/conform/simulator"
 )
 
@@ -73,12 +73,10 @@ func timeline(attempts []*simulator.Request, from, to int) []attemptView {
 
 // retryAt returns the time that an answer's Retry-After named, or zero.
 func retryAt(r *simulator.Request) time.Time {
-	value := r.AnswerHeader.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
-		return r.Answered.Add(time.Duration(seconds) * time.Second)
+	if wait, ok := retryafter.Parse(r.AnswerHeader.Get("Retry-After"), r.Answered); ok {
+		return r.Answered.Add(wait)
 	}
-	date, _ := http.ParseTime(value)
-	return date
+	return time.Time{}
 }
 
 // byArrival is needed because a file holds records in the order that they ended.

@@ -2,13 +2,10 @@ package receivers_test
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,22 +14,16 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/internal/faulty/receivers"
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/scenarios"
 )
 
-func long() bool { return os.Getenv("CONFORM_TEST_LONG") != "" }
-
 // overlap runs a subtest for each name, many at once: they mostly wait, and t.Parallel would run only one for each core.
-// CONFORM_TEST_REPEAT repeats them all; the default is 1, or 5 with CONFORM_TEST_LONG.
 func overlap(t *testing.T, names []string, test func(t *testing.T, i int)) {
-	passes, _ := strconv.Atoi(os.Getenv("CONFORM_TEST_REPEAT"))
-	if long() {
-		passes = cmp.Or(passes, 5)
-	}
 	var group errgroup.Group
 	group.SetLimit(32)
-	for range max(passes, 1) {
+	for range testenv.Passes() {
 		for i, name := range names {
 			group.Go(func() error {
 				t.Run(name, func(t *testing.T) { test(t, i) })
@@ -84,7 +75,7 @@ func TestEveryDefectIsCaughtForItsOwnReason(t *testing.T) {
 	}
 	overlap(t, names, func(t *testing.T, i int) {
 		defect := defects[i]
-		if defect.Slow && !long() {
+		if defect.Slow && !testenv.Long() {
 			t.Skip("it takes many seconds to find: set CONFORM_TEST_LONG")
 		}
 		report := certify(t, defect.Build, slices.Concat(defect.Beside, defect.Spares, []string{defect.Scenario})...)
@@ -114,7 +105,7 @@ func TestEveryDefectIsCaughtForItsOwnReason(t *testing.T) {
 func TestCorrectReceiversAreCertified(t *testing.T) {
 	t.Parallel()
 	builds := append(receivers.Correct(), receivers.Lagging(300*time.Millisecond), receivers.Loading(time.Second))
-	if long() {
+	if testenv.Long() {
 		builds = append(builds, receivers.Lagging(3*time.Second), receivers.Loading(7*time.Second))
 	}
 	// A defect proves something only if the receiver passes without it, under the same scheme.

@@ -2,7 +2,6 @@ package senders_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,16 +10,9 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/internal/faulty/senders"
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/scenarios"
 )
-
-// passes is how often each verdict is asked for: CONFORM_TEST_REPEAT, or once.
-func passes() int {
-	n, _ := strconv.Atoi(os.Getenv("CONFORM_TEST_REPEAT"))
-	return max(n, 1)
-}
-
-func long() bool { return os.Getenv("CONFORM_TEST_LONG") != "" }
 
 // overlap runs subtests together, beyond the limit of -parallel: they spend their time waiting.
 type overlap struct {
@@ -31,7 +23,7 @@ type overlap struct {
 func (o *overlap) run(name string, test func(*testing.T)) {
 	o.running.Go(func() {
 		o.t.Run(name, func(t *testing.T) {
-			for range passes() {
+			for range testenv.Passes() {
 				test(t)
 			}
 		})
@@ -160,7 +152,7 @@ func TestCorrectSendersPass(t *testing.T) {
 		{senders.RevalidatesRedirects, senders.CachesDNS, senders.MakesOwnSecrets, senders.RefusesWhenFull, senders.Polls},
 		{senders.Broadcasts},
 	}
-	if long() {
+	if testenv.Long() {
 		kinds = append(kinds[:2], nil)
 		for _, trait := range senders.Legal() {
 			kinds = append(kinds, []senders.Trait{trait})
@@ -175,7 +167,7 @@ func TestCorrectSendersPass(t *testing.T) {
 			defer func() { <-slots }()
 			adjust, want := only(), harness.Certified
 			// Its traffic grows with the square of the scenarios, so the quick run keeps to those that other events could upset.
-			if slices.Contains(traits, senders.Broadcasts) && !long() {
+			if slices.Contains(traits, senders.Broadcasts) && !testenv.Long() {
 				adjust, want = only("sender.request.sig*", "sender.isolation.[sf][ua]*", "sender.gone.*", "sender.destination.rebind", "sender.redirect.*302"), harness.Partial
 			}
 			report := certify(t, adjust, traits...)
@@ -194,7 +186,7 @@ func TestCorrectSendersPass(t *testing.T) {
 
 // A defect may upset the scenarios that touch the same behaviour, but no others.
 func TestEachDefectIsBlamedOnlyWhereItBelongs(t *testing.T) {
-	if !long() {
+	if !testenv.Long() {
 		t.Skip("set CONFORM_TEST_LONG=1 to run the whole catalogue against each faulty sender")
 	}
 	slots := make(chan struct{}, 6)

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/reference/store"
 )
@@ -157,7 +157,7 @@ func BenchmarkLatency(b *testing.B) {
 }
 
 func BenchmarkRiverTuning(b *testing.B) {
-	if os.Getenv("CONFORM_TEST_LONG") == "" {
+	if !testenv.Long() {
 		b.Skip("set CONFORM_TEST_LONG=1")
 	}
 	for _, dialect := range stores() {
