@@ -72,7 +72,7 @@ func TestUnicodeIsFoundInEveryEncoding(t *testing.T) {
 		`{"text":"Ã©â‚¬æ—¥ðŸ˜€"}`:                                                false,
 		`{"text":"\u00e9\u20ac\u65e5\ufffd"}`:                                    false,
 	} {
-		if got := carries([]byte(body), senderUnicode); got != want {
+		if got := carriesUnicode([]byte(body)); got != want {
 			t.Errorf("%s: got %t", body, got)
 		}
 	}
@@ -82,10 +82,10 @@ func FuzzCarries(f *testing.F) {
 	f.Add(`caf\u00e9 "100%`, "+")
 	f.Fuzz(func(t *testing.T, before, after string) {
 		body, _ := json.Marshal(before + senderUnicode + after)
-		if !carries(body, senderUnicode) || !carries([]byte("text="+url.QueryEscape(string(body))), senderUnicode) {
+		if !carriesUnicode(body) || !carriesUnicode([]byte("text="+url.QueryEscape(string(body)))) {
 			t.Fatalf("the text is not found in %s", body)
 		}
-		if other := before + after; !strings.Contains(other, "😀") && !strings.ContainsAny(other, `%\"`) && carries([]byte(other), senderUnicode) {
+		if other := before + after; !strings.Contains(other, "😀") && !strings.ContainsAny(other, `%\"`) && carriesUnicode([]byte(other)) {
 			t.Fatalf("the text is found in %q", other)
 		}
 	})

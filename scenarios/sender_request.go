@@ -216,15 +216,16 @@ func senderCarriesUnicode(ctx context.Context, g gomega.Gomega, s *harness.Sende
 	whole := attempt.Problem == "" && attempt.Excess == 0 && (gjson.ValidBytes(attempt.Body) || !gjson.ValidBytes(control.Body))
 	g.Expect(whole).To(gomega.BeTrue(), harness.Say("a whole body",
 		fmt.Sprintf("a body that does not end where its Content-Length of %d says", attempt.Declared)))
-	g.Expect(carries(attempt.Body, senderUnicode) || carries(attempt.Head, senderUnicode)).To(gomega.BeTrue(),
+	g.Expect(carriesUnicode(attempt.Body) || carriesUnicode(attempt.Head)).To(gomega.BeTrue(),
 		harness.Say("the same text, in UTF-8 or escaped", "the text was changed"))
 	if control.Signature.Valid {
 		g.Expect(attempt.Signature.Valid).To(gomega.BeTrue(), harness.Say("a valid signature, as on an event in ASCII", attempt.Explain().Text))
 	}
 }
 
-// carries reports whether a body holds a text as it is, in a form, or in JSON at any depth of quoting.
-func carries(body []byte, text string) bool {
+// carriesUnicode reports whether a body holds senderUnicode as it is, in a form, or in JSON at any depth of quoting.
+func carriesUnicode(body []byte) bool {
+	const text = senderUnicode
 	if form, _ := url.QueryUnescape(string(body)); bytes.Contains(body, []byte(text)) || strings.Contains(form, text) {
 		return true
 	} else if form != string(body) && form != "" {
