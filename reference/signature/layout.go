@@ -123,24 +123,27 @@ func parseFormat(format, separator string) (layout, error) {
 }
 
 func (l *layout) write(timestamp, label string, signatures []string) string {
-	parts := make([]string, 0, 8)
+	header := make([]byte, 0, 256) // on the stack, so that only the result is allocated
+	add := func(f *field, value string) {
+		header = append(append(append(append(header, l.separator...), f.pad...), f.text...), value...)
+	}
 	for i, f := range l.fields {
 		if label != "" && i == l.labelField {
 			at := strings.LastIndex(f.text, l.label)
 			f.text = f.text[:at] + label + f.text[at+len(l.label):]
 		}
-		switch f.text = f.pad + f.text; f.kind {
+		switch f.kind {
 		case fixedField:
-			parts = append(parts, f.text)
+			add(&f, "")
 		case timestampField:
-			parts = append(parts, f.text+timestamp)
+			add(&f, timestamp)
 		case signatureField:
 			for _, signature := range signatures {
-				parts = append(parts, f.text+signature)
+				add(&f, signature)
 			}
 		}
 	}
-	return strings.Join(parts, l.separator)
+	return strings.TrimPrefix(string(header), l.separator)
 }
 
 // readsBack reports whether fields and separator can be told apart from any value that is written between them.
