@@ -26,6 +26,8 @@ type Downstream struct {
 	mu    sync.Mutex
 	calls []*eventCalls
 	keys  map[string]bool
+	// perEvent is how many calls calibration's event made.
+	perEvent int
 }
 
 // eventCalls is what the downstream knows of one event.
@@ -61,6 +63,12 @@ func (d *Downstream) expect(event *Event) {
 	if d.find(event.Marker) == nil {
 		d.calls = append(d.calls, &eventCalls{event: event, values: event.Values()})
 	}
+}
+
+func (d *Downstream) learn(control *Event) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.perEvent = d.find(control.Marker).count
 }
 
 func (d *Downstream) find(marker string) *eventCalls {
@@ -134,7 +142,7 @@ func (d *Downstream) count(about []*eventCalls, path, key string) {
 		if !repeat {
 			c.count++
 		}
-		if c.trap != nil {
+		if c.trap != nil && c.count >= d.perEvent {
 			c.trap.serve()
 		}
 	}

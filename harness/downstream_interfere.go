@@ -7,7 +7,7 @@ import (
 
 // Interference is a stall or a failure that waits for an event's next calls.
 type Interference struct {
-	// Called is closed when the first has come, and Served when a call about the event has been answered 2xx.
+	// Called is closed when the first has come, and Served when as many as one event makes have been answered 2xx.
 	Called, Served <-chan struct{}
 	// Release lets a stalled call be answered, and fails no more. It may be called more than once.
 	Release func()

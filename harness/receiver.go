@@ -59,7 +59,9 @@ type receiverRun struct {
 	notes []string
 	// logAtStart tells a log that is being written from one that is not.
 	logAtStart []byte
-	log        *[]byte
+	// logs holds the log as it was after each named traffic.
+	logging sync.Mutex
+	logs    map[string][]byte
 
 	slots    chan struct{}
 	pace     *rate.Limiter
@@ -95,9 +97,11 @@ func CertifyReceiver(ctx context.Context, config ReceiverConfig, catalogue []Rec
 		}()
 		config.Target = server.URL + "/" + strings.TrimPrefix(config.Target, "/")
 	}
-	for _, hook := range []*Hook{&config.Setup, &config.State, &config.Restart, &config.Logs} {
+	for _, hook := range []*Hook{&config.Setup, &config.State, &config.Logs} {
 		*hook = hook.within(hookTimeout)
 	}
+	// It may return only when the receiver is up, as a container's does.
+	config.Restart = config.Restart.within(hookTimeout + config.Wait)
 	ctx, cancel := context.WithCancel(ctx)
 	run, err := newReceiverRun(config)
 	if err != nil {
@@ -114,7 +118,7 @@ func newReceiverRun(config ReceiverConfig) (*receiverRun, error) {
 	if err != nil {
 		return nil, err
 	}
-	run := &receiverRun{config: config, primary: primary, local: loopback.Host(primary.Hostname()), secrets: new(redact.Redactor), slots: make(chan struct{}, inFlight), seeded: map[string]bool{}}
+	run := &receiverRun{config: config, primary: primary, local: loopback.Host(primary.Hostname()), secrets: new(redact.Redactor), slots: make(chan struct{}, inFlight), seeded: map[string]bool{}, logs: map[string][]byte{}}
 	for _, raw := range config.Replicas {
 		replica, err := parseTarget("a replica", raw)
 		if err != nil {
@@ -318,13 +322,18 @@ func (r *receiverRun) Excerpt(text []byte) string {
 	return r.secrets.Excerpt(strings.Join(strings.Fields(r.secrets.Excerpt(string(text), maxExcerpt)), " "), 160)
 }
 
-// Logs calls traffic, and returns the receiver's log once it has had time to be written. A run does that once: later callers
-// get the same log. One that the run has not added to proves nothing, which live reports.
-func (r *Receiver) Logs(ctx context.Context, traffic func()) (log []byte, live bool) {
-	if r.log == nil {
+// Logs calls traffic, and returns the receiver's log once it has had time to be written. Scenarios that describe their traffic
+// with the same words share one call and one log. A log that the run has not added to proves nothing, which live reports.
+func (r *Receiver) Logs(ctx context.Context, sent string, traffic func()) (log []byte, live bool) {
+	r.Sent(sent)
+	r.logging.Lock()
+	defer r.logging.Unlock()
+	log, read := r.logs[sent]
+	if !read {
 		traffic()
 		r.Abort(r.ledger.settle(ctx))
-		r.log = new(r.hook(ctx, "logs", r.config.Logs, nil))
+		log = r.hook(ctx, "logs", r.config.Logs, nil)
+		r.logs[sent] = log
 	}
-	return *r.log, len(*r.log) > 0 && !bytes.Equal(*r.log, r.logAtStart)
+	return log, len(log) > 0 && !bytes.Equal(log, r.logAtStart)
 }

@@ -179,6 +179,9 @@ func (r *Receiver) learnEffects(ctx context.Context, g gomega.Gomega, event *Eve
 				"The probe must count without changing anything, and must not count its own requests. If the receiver repeats the work, mark it done.")
 		}
 	}
+	if r.config.Downstream != nil {
+		r.config.Downstream.learn(event)
+	}
 }
 
 // gist is an answer without what it repeats of the event.

@@ -51,7 +51,7 @@ type ReceiverConfig struct {
 	Downstream *Downstream
 	// Settle is how long to wait for late effects, in place of the longest lag seen.
 	Settle time.Duration
-	// RetryWithin is how long the receiver's own retry of a failed call to Downstream may take.
+	// RetryWithin is how long the receiver's own retry of a failed call to Downstream may take, with any lease after a restart.
 	RetryWithin time.Duration
 
 	// Setup seeds what an event refers to. If its last line is one word, that becomes the object's id.

@@ -205,6 +205,10 @@ func (r *Receiver) DeliverTogether(ctx context.Context, event *Event, copies int
 
 // TakesTurns reports whether the server answers nothing while it waits for another request's last byte. It sends the event twice.
 func (r *Receiver) TakesTurns(ctx context.Context, event *Event) bool {
+	// A wait for the run's own rate limit must not be put down to the server.
+	r.Abort(r.admit(ctx))
+	r.Abort(r.admit(ctx))
+	request := r.sign(event, nil)
 	holding, hold := newSignal()
 	answered, answer := newSignal()
 	var waited atomic.Bool
@@ -213,18 +217,18 @@ func (r *Receiver) TakesTurns(ctx context.Context, event *Event) bool {
 			defer answer()
 			<-holding
 			r.Sleep(ctx, 10*time.Millisecond) // for a worker to take the first up
-			r.attempt(ctx, event, manner{crowd: true}, nil)
+			r.exchange(ctx, r.target, request, manner{crowd: true})
 			return
 		}
 		defer hold()
-		r.attempt(ctx, event, manner{crowd: true, beforeLastByte: func() {
+		r.exchange(ctx, r.target, request, manner{crowd: true, beforeLastByte: func() {
 			hold()
 			select {
 			case <-answered:
 			case <-time.After(500*time.Millisecond + 8*r.latency):
 				waited.Store(true)
 			}
-		}}, nil)
+		}})
 	})
 	return waited.Load()
 }

@@ -348,6 +348,9 @@ func duplicateAfterFailure(ctx context.Context, g gomega.Gomega, r *harness.Rece
 	}
 	event.Label = fmt.Sprintf("an event that first got %s, in %s", first, within)
 	g.Expect(effects).To(harness.HaveHappenedOnce())
+	// With two probes, a second effect on one could make up for a lost call on the other.
+	g.Expect(servedWithin(ctx, failure, within)).To(gomega.BeTrue(),
+		harness.Say("the failed call, made again", fmt.Sprintf("another effect was repeated, and the call was not made again in %s", within)))
 	r.Saw("the work was done on a later try")
 }
 

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -20,7 +21,7 @@ func receiverDurability() []harness.ReceiverScenario {
 		ID: "receiver.durability.restart", Level: harness.Must, Stage: harness.Last,
 		Requirement: "An event whose work is waiting for a retry survives a restart.",
 		Why:         "After a 2xx the provider never sends it again, so each deployment would lose the work that was only in memory.",
-		Fix:         "Store the event itself before you answer, and have the worker pick up what is unfinished when it starts.",
+		Fix:         "Store the event itself before you answer, and have the worker pick up what is unfinished when it starts. If it waits for a lease first, let --retry-within cover that.",
 		Needs:       harness.Listen | harness.Restart,
 		Cost:        harness.Cost{Requests: 3, Events: 2},
 		Run:         durabilityRestart,
@@ -61,12 +62,13 @@ func durabilityRestart(ctx context.Context, g gomega.Gomega, r *harness.Receiver
 	if !served {
 		r.RetryAlone()
 	}
-	if !served && outage.Calls() > calls {
-		r.NotChecked("the work was not done, but it was being tried when the restart came, so it may be waiting for a lease to run out",
-			"Have the job wait half a second or more between tries, or let --retry-within cover the queue's lease.")
+	lost := fmt.Sprintf("the event got %s, and a failed call was not made again in %s, though those of a later event were", first, plain.Approx(time.Since(began)))
+	// A job that retries its own calls holds its lease through the pause, and from outside that looks like lost work.
+	if !served && (r.Config().RetryWithin == 0 || outage.Calls() > calls) {
+		r.Advise("If a job that was running at the restart waits for a lease, let --retry-within cover the lease. If not, the event is lost: store it before you answer.")
+		r.Abort(errors.New(lost))
 	}
-	g.Expect(served).To(gomega.BeTrue(), harness.Say("the work, after the restart",
-		fmt.Sprintf("the event got %s, and its call was not made again in %s, though that of a later event was", first, plain.Approx(time.Since(began)))))
+	g.Expect(served).To(gomega.BeTrue(), harness.Say("the work, after the restart", lost))
 	r.Saw("the work was done after the restart" + unless(!seen, ", though there was no sign of one"))
 }
 

@@ -52,8 +52,7 @@ func shows(log, value []byte) bool {
 
 // logAfterTraffic takes events down each path that may log, and returns the log. Only the first caller of a run gets the forgery.
 func logAfterTraffic(ctx context.Context, r *harness.Receiver) (log []byte, forgery events.Request) {
-	r.Sent("a forgery, a valid event, and its duplicate")
-	log, live := r.Logs(ctx, func() {
+	log, live := r.Logs(ctx, "a forgery, a valid event, and its duplicate", func() {
 		// The forged event is never sent rightly signed, so its signature can reach the log only from the verifier.
 		forged, event := r.NewEvent(ctx), r.NewEvent(ctx)
 		forged.Text, event.Text = plantedText(r), plantedText(r)

@@ -43,7 +43,7 @@ Exit status: 0 certified or partial, 1 failed, 2 bad usage or calibration failed
 	f.StringVar(&s.EventType, "event-type", "", "the event's `type`")
 	f.StringVar((*string)(&s.SetupCmd), "setup-cmd", "", "a `command` that seeds what an event refers to, and may print the object's id")
 	f.DurationVar(&s.Settle, "settle", 0, "how long to wait for late effects (default the longest lag seen)")
-	f.DurationVar(&s.RetryWithin, "retry-within", 0, "how long the receiver's own retry of a failed call may take")
+	f.DurationVar(&s.RetryWithin, "retry-within", 0, "how long the receiver's own retry of a failed call may take, with any lease after a restart")
 	f.DurationVar(&s.Tolerance, "tolerance", 0, "the receiver's replay window (default the scheme's)")
 	f.DurationVar(&s.Deadline, "deadline", 0, "how long an answer may take (default the scheme's)")
 	f.StringVar(&s.PreviousSecret, "previous-secret", "", "a `secret` that must still work, or CONFORM_PREVIOUS_SECRET")

@@ -90,3 +90,10 @@ func FuzzSenderHooks(f *testing.F) {
 		}
 	})
 }
+
+func TestBuildKeepsTheCallersCredentials(t *testing.T) {
+	c, err := Receiver{SetupCmd: "seed --token=from-the-file"}.Build(harness.Options{Credentials: []string{"from-the-caller"}})
+	if err != nil || !slices.Equal(c.Credentials, []string{"from-the-caller", "from-the-file"}) {
+		t.Errorf("the credentials are %q, and the error %v", c.Credentials, err)
+	}
+}

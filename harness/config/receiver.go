@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,7 +69,8 @@ type State struct {
 
 // Build returns the harness's configuration. If its Downstream is set, the caller must close it.
 func (r Receiver) Build(options harness.Options) (c harness.ReceiverConfig, err error) {
-	options.Credentials = redact.InText(r.StateURL, r.EffectsURL, string(r.EffectsCmd), string(r.StateCmd), string(r.SetupCmd), string(r.RestartCmd))
+	options.Credentials = slices.Concat(options.Credentials,
+		redact.InText(r.StateURL, r.EffectsURL, string(r.EffectsCmd), string(r.StateCmd), string(r.SetupCmd), string(r.RestartCmd)))
 	c = harness.ReceiverConfig{
 		Options: options, Target: r.Target, PublicURL: r.PublicURL, Rate: r.Rate, Replicas: r.Replica,
 		PreviousSecret: signature.Secret(r.PreviousSecret), RetiredSecret: signature.Secret(r.RetiredSecret),

@@ -106,6 +106,17 @@ func Lagging(lag time.Duration) Build {
 	return Build{Name: "queued for " + lag.String(), change: func(r *Receiver) { r.slowWork(lag) }}
 }
 
+// Leasing returns a correct receiver whose job retries its call itself, as client libraries do. A job that a restart has
+// cut short is taken up when its lease has run out.
+func Leasing(lease time.Duration) Build {
+	return Build{Name: "a lease of " + lease.String(), Downstream: true, change: func(r *Receiver) {
+		r.take = r.queued(func(e event) {
+			for !r.finishInThisLife(e, time.Second) && r.pause(lease) {
+			}
+		})
+	}}
+}
+
 // SecondEffect returns a correct receiver whose events have a further effect, later than calibration waits.
 func SecondEffect() Build {
 	return Build{Name: "a second effect on a slower queue", Scheme: signature.Standard, change: func(r *Receiver) {

@@ -74,10 +74,24 @@ func duplicateDefects() []Defect {
 				return r.call(ctx, e)
 			}
 		}).calling(),
-		fails("durability.restart", "keeps its retries in memory", `its call was not made again`, func(r *Receiver) {
+		fails("duplicate.after-failure", "books again, and skips the call that failed", `call was not made again`, func(r *Receiver) {
+			r.countBoth()
 			r.Config.RetryWithin = time.Second
 			r.take = r.queued(func(e event) {
-				for life := r.restarts.Load(); life == r.restarts.Load() && r.work(r.ctx, e) != nil && r.pause(time.Second); {
+				if r.book(e); r.call(r.ctx, e) != nil {
+					r.book(e)
+				}
+			})
+		}).calling(),
+		fails("durability.restart", "keeps its retries in memory", `was not made again`, func(r *Receiver) {
+			r.Config.RetryWithin = time.Second
+			r.take = r.queued(func(e event) { r.finishInThisLife(e, time.Second) })
+		}).calling(),
+		fails("durability.restart", "keeps one of its two jobs in memory", `was not made again`, func(r *Receiver) {
+			r.Config.RetryWithin = time.Second
+			r.take = r.queued(func(e event) {
+				r.jobs.Go(func() { r.finishInThisLife(e, time.Second) })
+				for r.work(r.ctx, e) != nil && r.pause(time.Second) {
 				}
 			})
 		}).calling(),
@@ -201,6 +215,29 @@ func unverifiedBehind(status int, unlucky ...int32) func(*Receiver) {
 // keyed deduplicates by one key.
 func keyed(key func(event) string) func(*Receiver) {
 	return func(r *Receiver) { r.key = func(e event) []string { return []string{key(e)} } }
+}
+
+// finishInThisLife tries an event's work until it succeeds or a restart comes, and reports whether it succeeded.
+func (r *Receiver) finishInThisLife(e event, gap time.Duration) bool {
+	for life := r.restarts.Load(); r.work(r.ctx, e) != nil; {
+		if !r.pause(gap) || life != r.restarts.Load() {
+			return false
+		}
+	}
+	return true
+}
+
+// Lingering returns a receiver that keeps its retries in memory, and goes on with them for a while when it is told to stop.
+func Lingering() Build {
+	return Build{Name: "retries in memory, and a slow stop", Downstream: true, change: func(r *Receiver) {
+		r.Config.RetryWithin = time.Second
+		r.take = r.queued(func(e event) { r.finishInThisLife(e, 300*time.Millisecond) })
+		r.Config.Restart = func(context.Context, harness.Values) ([]byte, error) {
+			r.pause(500 * time.Millisecond)
+			r.restart()
+			return nil, nil
+		}
+	}}
 }
 
 func forgetful(r *Receiver) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onsi/gomega"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/webhook-conform/conform/harness"
@@ -153,6 +154,62 @@ func TestARaceThatALimitPreventsIsNoPass(t *testing.T) {
 	}
 }
 
+func TestWorkThatMayBeLostOrLeasedLeavesTheVerdictIncomplete(t *testing.T) {
+	t.Parallel()
+	builds := []receivers.Build{receivers.Lingering()}
+	if testenv.Long() {
+		builds = append(builds, receivers.Leasing(90*time.Second))
+	}
+	var names []string
+	for _, build := range builds {
+		names = append(names, build.Name)
+	}
+	overlap(t, names, func(t *testing.T, i int) {
+		if report := certify(t, builds[i], "*.durability.restart"); report.Verdict != harness.Incomplete || !strings.Contains(report.Results[1].Fix, "lease") {
+			t.Errorf("the verdict is %s: %s", report.Verdict, describe(report.Results[1]))
+		}
+	})
+}
+
+// certifyOwn runs a scenario of a user's own, beside those that the patterns select.
+func certifyOwn(t *testing.T, rate float64, own harness.ReceiverScenario, only ...string) *harness.Report {
+	t.Helper()
+	receiver, err := receivers.Build{}.Start()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer receiver.Close()
+	own.ID, own.Level = "receiver.own", harness.Must
+	config := receiver.Config
+	config.Rate, config.Only = rate, append(only, own.ID)
+	report, err := harness.CertifyReceiver(t.Context(), config, append(scenarios.Receivers(), own))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func TestALowRateIsNotTakenForAServerThatTakesTurns(t *testing.T) {
+	t.Parallel()
+	report := certifyOwn(t, 1, harness.ReceiverScenario{Run: func(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
+		g.Expect(r.TakesTurns(ctx, r.NewEvent(ctx))).To(gomega.BeFalse())
+	}})
+	if result := report.Results[1]; result.Outcome != harness.Pass {
+		t.Error(describe(result))
+	}
+}
+
+func TestALogIsReadAfterItsOwnTraffic(t *testing.T) {
+	t.Parallel()
+	sent := false
+	certifyOwn(t, 0, harness.ReceiverScenario{Stage: harness.Final, Run: func(ctx context.Context, _ gomega.Gomega, r *harness.Receiver) {
+		r.Logs(ctx, "nothing", func() { sent = true })
+	}}, "*.logs.*")
+	if !sent {
+		t.Error("the scenario was given a log that was read before its traffic")
+	}
+}
+
 func TestAReceiverThatStopsIsNotJudged(t *testing.T) {
 	t.Parallel()
 	builds := receivers.Stopping()
@@ -184,6 +241,26 @@ func TestARestartThatLeavesNoSignIsSaidToHaveLeftNone(t *testing.T) {
 	}
 	if result := report.Results[1]; !strings.Contains(result.Observed, "no sign of a restart") || !strings.Contains(fmt.Sprint(report.Notes), "--restart-cmd") {
 		t.Errorf("%s\nnotes: %s", describe(result), report.Notes)
+	}
+}
+
+func TestARestartMayTakeAsLongAsAStart(t *testing.T) {
+	t.Parallel()
+	receiver, err := receivers.Build{}.Start()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer receiver.Close()
+	config := receiver.Config
+	config.Only, config.Wait = []string{"*.after-restart"}, time.Hour
+	var deadline time.Time
+	config.Restart = func(ctx context.Context, values harness.Values) ([]byte, error) {
+		deadline, _ = ctx.Deadline()
+		return receiver.Config.Restart(ctx, values)
+	}
+	began := time.Now()
+	if _, err := harness.CertifyReceiver(t.Context(), config, scenarios.Receivers()); err != nil || deadline.Sub(began) < config.Wait {
+		t.Errorf("the hook was given %s; the error is %v", deadline.Sub(began), err)
 	}
 }
 
