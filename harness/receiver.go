@@ -58,7 +58,7 @@ type receiverRun struct {
 	usual *string
 	notes []string
 	// logAtStart tells a log that is being written from one that is not.
-	logAtStart []byte
+	logAtStart, logBeforeRestart []byte
 	// logs holds the log as it was after each named traffic.
 	logging sync.Mutex
 	logs    map[string][]byte
@@ -332,7 +332,7 @@ func (r *Receiver) Logs(ctx context.Context, sent string, traffic func()) (log [
 	if !read {
 		traffic()
 		r.Abort(r.ledger.settle(ctx))
-		log = r.hook(ctx, "logs", r.config.Logs, nil)
+		log = continued(r.logBeforeRestart, r.hook(ctx, "logs", r.config.Logs, nil))
 		r.logs[sent] = log
 	}
 	return log, len(log) > 0 && !bytes.Equal(log, r.logAtStart)

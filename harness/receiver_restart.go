@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,11 @@ const noSignOfRestart = "No sign of a restart was seen, which is usual behind a 
 // again. It reports whether it saw a sign of the restart: the closing of a connection made beforehand. There is none behind a
 // proxy, or if the hook does nothing.
 func (r *Receiver) Restart(ctx context.Context, stopped func()) (seen bool) {
+	if r.config.Logs != nil {
+		// A command that ends in > app.log empties it. If the hook is broken, the log scenarios say so.
+		log, _ := r.config.Logs(ctx, r.values(nil))
+		r.logBeforeRestart = continued(r.logBeforeRestart, log)
+	}
 	ended := r.watchProcess(ctx)
 	r.hook(ctx, "restart", r.config.Restart, nil)
 	// Many commands only ask for a restart. Without this wait the old process would take the events that follow.
@@ -62,4 +68,12 @@ func (r *Receiver) watchProcess(ctx context.Context) func() bool {
 		closed <- !errors.Is(err, os.ErrDeadlineExceeded)
 	}()
 	return func() bool { return <-closed }
+}
+
+// continued joins two readings of a log, unless the later holds the earlier.
+func continued(earlier, later []byte) []byte {
+	if bytes.HasPrefix(later, earlier) {
+		return later
+	}
+	return slices.Concat(earlier, later)
 }

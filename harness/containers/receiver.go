@@ -109,16 +109,6 @@ func (r *Receiver) Configure(c harness.ReceiverConfig) (_ harness.ReceiverConfig
 	return c, nil
 }
 
-// Command is [Pod.Command] with a limit of a minute, since a receiver's run sets none.
-func (r *Receiver) Command(command string) harness.Hook {
-	hook := r.Pod.Command(command)
-	return func(ctx context.Context, values harness.Values) ([]byte, error) {
-		ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("it had not ended after a minute"))
-		defer cancel()
-		return hook(ctx, values)
-	}
-}
-
 // CommandProbe takes the count of effects from what a command prints in the container.
 func (r *Receiver) CommandProbe(command string) harness.Probe {
 	return harness.HookProbe("the number printed, in the container, by: "+command, r.Command(command))

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/harness/config"
 	"github.com/webhook-conform/conform/harness/containers"
+	"github.com/webhook-conform/conform/internal/redact"
 )
 
 // Receiver starts a receiver's image, certifies it and removes it. c is what the file builds, through [Hosted].
@@ -51,9 +53,20 @@ func Receiver(ctx context.Context, file config.Receiver, c harness.ReceiverConfi
 	report, err := harness.CertifyReceiver(ctx, c, catalogue)
 	if err == nil {
 		report.Target = pod.Image
-		app.Annotate(ctx, report, string(c.PreviousSecret), string(c.RetiredSecret))
+		app.Annotate(ctx, report, credentials(c)...)
 	}
 	return finish(app.Pod, report, err)
+}
+
+// credentials returns what the run gave the receiver, beyond its environment, and what its last log lines may therefore hold.
+func credentials(c harness.ReceiverConfig) []string {
+	secrets := slices.Concat(c.Credentials, redact.InURL(c.Target), []string{string(c.PreviousSecret), string(c.RetiredSecret)})
+	for name, values := range c.Header {
+		for _, value := range values {
+			secrets = append(secrets, redact.InHeader(name, value)...)
+		}
+	}
+	return secrets
 }
 
 // Hosted returns the file as this process is to build it. For an image, effects_listen is a port of the container's, not ours.

@@ -177,6 +177,14 @@ func otherDefects() []Defect {
 		fails("logs.no-secret", "logs its settings at start-up", `the log shows the secret`, func(r *Receiver) {
 			r.logf("previous secret: %s", url.QueryEscape(string(r.secrets[1])))
 		}).under(signature.Standard),
+		fails("logs.no-secret", "logs the secret once, and empties its log on a restart", `the log shows the secret`, func(r *Receiver) {
+			r.logf("first start, with %s", string(r.secrets[0]))
+			restart := r.Config.Restart
+			r.Config.Restart = func(ctx context.Context, values harness.Values) ([]byte, error) {
+				r.locked(r.log.Reset)
+				return restart(ctx, values)
+			}
+		}).beside("receiver.duplicate.after-restart"),
 		warns("logs.no-secret", "logs the signature that it expected", `the log shows it`, func(r *Receiver) {
 			comparing(func(right string, offered []string) bool {
 				if !slices.Contains(offered, right) {
