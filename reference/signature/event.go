@@ -2,6 +2,7 @@ package signature
 
 import (
 	"bytes"
+	"iter"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,8 +16,8 @@ func (s *Scheme) EventID(header http.Header, body []byte) string {
 	if s.def.IDHeader != "" {
 		return headerValue(header, s.idKey)
 	}
-	var ids []string
-	for _, item := range s.Items(body) {
+	var ids []byte
+	for item := range s.items(body) {
 		var parts []string
 		for path := range strings.SplitSeq(s.def.Event.IDPath, "+") {
 			parts = append(parts, s.Field(item, path))
@@ -24,9 +25,12 @@ func (s *Scheme) EventID(header http.Header, body []byte) string {
 		if slices.Contains(parts, "") {
 			return "" // part of an id would make different events look alike
 		}
-		ids = append(ids, strings.Join(parts, ":"))
+		if len(ids) > 0 {
+			ids = append(ids, ',')
+		}
+		ids = append(ids, strings.Join(parts, ":")...)
 	}
-	return strings.Join(ids, ",")
+	return string(ids)
 }
 
 // EventType returns an event's type, or "". For a whole batch it is the first item's.
@@ -43,7 +47,7 @@ func (s *Scheme) Field(body []byte, path string) string {
 	case path == "":
 		return ""
 	case s.isForm() && isFormBody("", body):
-		value, _ := formValue(string(body), path)
+		value, _ := formValue(body, path)
 		return value
 	case s.isBatch(body):
 		path = "0." + path
@@ -63,16 +67,17 @@ func (s *Scheme) isBatch(body []byte) bool {
 }
 
 // Items returns the events of a batch, or else the body alone.
-func (s *Scheme) Items(body []byte) [][]byte {
-	if !s.isBatch(body) {
-		return [][]byte{body}
+func (s *Scheme) Items(body []byte) [][]byte { return slices.Collect(s.items(body)) }
+
+// items holds one event at a time. A list of tiny ones takes many times the memory of their body.
+func (s *Scheme) items(body []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if !s.isBatch(body) {
+			yield(body)
+			return
+		}
+		gjson.ParseBytes(body).ForEach(func(_, item gjson.Result) bool { return yield([]byte(item.Raw)) })
 	}
-	var items [][]byte
-	gjson.ParseBytes(body).ForEach(func(_, item gjson.Result) bool {
-		items = append(items, []byte(item.Raw))
-		return true
-	})
-	return items
 }
 
 // Batch joins the events of several bodies into one, with the line ends that SendGrid uses.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"iter"
 	"net/url"
 	"slices"
 	"strings"
@@ -22,28 +21,21 @@ func isFormBody(contentType string, body []byte) bool {
 	return len(body) == 0 || body[0] != '{' && body[0] != '['
 }
 
-// formFields yields decoded names and values. Unlike url.ParseQuery it drops nothing that it cannot decode, as that
-// would leave those bytes unsigned.
-func formFields(form string) iter.Seq2[string, string] {
-	decode := func(text string) string {
-		if decoded, err := url.QueryUnescape(text); err == nil {
-			return decoded
-		}
-		return text
+// formText decodes a name or value. Unlike url.ParseQuery it drops nothing that it cannot decode, as that would leave
+// those bytes unsigned.
+func formText(text string) string {
+	if decoded, err := url.QueryUnescape(text); err == nil {
+		return decoded
 	}
-	return func(yield func(string, string) bool) {
-		for pair := range strings.SplitSeq(form, "&") {
-			if name, value, _ := strings.Cut(pair, "="); pair != "" && !yield(decode(name), decode(value)) {
-				return
-			}
-		}
-	}
+	return text
 }
 
-func formValue(form, name string) (string, bool) {
-	for field, value := range formFields(form) {
-		if field == name {
-			return value, true
+// formValue copies only what could be the name, and its value: the form may be huge, and is not yet verified.
+func formValue(form []byte, name string) (string, bool) {
+	for pair := range bytes.SplitSeq(form, []byte("&")) {
+		field, value, _ := bytes.Cut(pair, []byte("="))
+		if len(field) >= len(name) && len(field) <= len("%00")*len(name) && formText(string(field)) == name {
+			return formText(string(value)), true
 		}
 	}
 	return "", false
@@ -52,8 +44,10 @@ func formValue(form, name string) (string, bool) {
 // appendParams appends each distinct name and value of a form, sorted by name and then by value.
 func appendParams(dst, form []byte) []byte {
 	fields := make([][2]string, 0, 32)
-	for name, value := range formFields(string(form)) {
-		fields = append(fields, [2]string{name, value})
+	for pair := range strings.SplitSeq(string(form), "&") {
+		if name, value, _ := strings.Cut(pair, "="); pair != "" {
+			fields = append(fields, [2]string{formText(name), formText(value)})
+		}
 	}
 	slices.SortFunc(fields, func(a, b [2]string) int { return cmp.Or(strings.Compare(a[0], b[0]), strings.Compare(a[1], b[1])) })
 	for _, field := range slices.Compact(fields) {
@@ -82,7 +76,7 @@ func bodyHash(body []byte) string {
 
 func bodyHashIn(address string) (string, bool) {
 	_, query, _ := strings.Cut(address, "?")
-	return formValue(query, bodyHashName)
+	return formValue([]byte(query), bodyHashName)
 }
 
 func bodyHashHolds(in *Input) bool {

@@ -138,7 +138,7 @@ func (s *Scheme) challengeToken(header http.Header, body []byte) (token string, 
 		return token, token != "" // it is not reflected, and a request that has one is never a delivery
 	case "slack":
 		if isFormBody("", body) {
-			check, _ := formValue(string(body), "ssl_check")
+			check, _ := formValue(body, "ssl_check")
 			return "", check == "1"
 		}
 		if text("type") == "url_verification" {
