@@ -58,13 +58,16 @@ func (b Budget) Read(w http.ResponseWriter, r *http.Request, limit int64) (body 
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), Patience)
 	defer cancel()
-	reserved, err := b.Reserve(ctx, size)
-	if err != nil {
+	if _, err := b.Reserve(ctx, size); err != nil {
 		return nil, release, err
 	}
 	if r.ContentLength > Small {
 		buffer = bytes.NewBuffer(append(make([]byte, 0, min(size, 2*Total)+bytes.MinRead), buffer.Bytes()...))
 	}
 	_, err = buffer.ReadFrom(limited)
-	return buffer.Bytes(), reserved, err
+	// A body of unknown length had room for the limit. Others must not wait for that while this one is handled.
+	reserved := min(size, Total)
+	kept := min(reserved, int64(buffer.Cap()))
+	b.free.Release(reserved - kept)
+	return buffer.Bytes(), func() { b.free.Release(kept) }, err
 }

@@ -10,6 +10,21 @@ import (
 	"testing/synctest"
 )
 
+func TestABodyOfUnknownLengthKeepsOnlyItsOwnRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := NewBudget()
+		for i := range 20 {
+			r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat("x", 2*Small)))
+			r.ContentLength = -1
+			_, release, err := budget.Read(httptest.NewRecorder(), r, Total/4)
+			if err != nil {
+				t.Fatalf("with %d in use: %v", i, err)
+			}
+			defer release()
+		}
+	})
+}
+
 func TestOnlyLargeBodiesWaitForRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const limit = 4 * Small
