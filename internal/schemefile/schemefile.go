@@ -2,6 +2,7 @@
 package schemefile
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,8 +25,8 @@ func Load(nameOrPath string) (*signature.Scheme, error) {
 	if absent == nil && info.Size() > maxSize {
 		return nil, fmt.Errorf("%s is over the limit of %d KiB", nameOrPath, maxSize>>10)
 	}
-	if absent != nil && !strings.ContainsAny(nameOrPath, `./\`) {
-		return nil, fmt.Errorf("%w; or give the path of a scheme file", err)
+	if absent != nil {
+		return nil, fmt.Errorf("%w. Nor is it the path of a scheme file: %w", err, errors.Unwrap(absent))
 	}
 	var definition signature.Definition
 	if err := userfile.YAML(nameOrPath, &definition); err != nil {

@@ -41,9 +41,9 @@ func TestErrorsSayWhatToChange(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
-	for name, want := range map[string]string{"strype": "the built-in ones are", "absent.yaml": "open absent.yaml"} {
-		if _, err := Load(name); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", name, err, want)
+	for _, name := range []string{"strype", "standard.", "absent.yaml"} {
+		if _, err := Load(name); !errors.Is(err, os.ErrNotExist) || !strings.Contains(err.Error(), name+`"; the built-in ones are`) {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }
