@@ -105,12 +105,18 @@ func (o *Outbox) Claim(ctx context.Context, wants []Want, now, until time.Time) 
 	ahead := []bulkColumn{endpoints, constantOf(microsOf(now))}
 
 	jobs := map[int64][]Job{}
+	shared := map[int64][]byte{} // an event's body is held once, however many endpoints it goes to
 	var j Job
 	fields := []any{&j.ID, &j.Endpoint, &j.due, &j.Attempts, &j.Tries, (*instant)(&j.FirstTryAt), &j.Resource, &j.Blocked, &j.EventID, &j.EventType,
 		&j.Event, &j.Size, &j.Body}
 	scanJob := func(row Row) error {
 		j = Job{}
 		err := row.Scan(fields...)
+		if body, seen := shared[j.Event]; seen {
+			j.Body = body
+		} else if len(wants) > 1 {
+			shared[j.Event] = j.Body
+		}
 		jobs[j.Endpoint] = append(jobs[j.Endpoint], j)
 		return err
 	}

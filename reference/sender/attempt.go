@@ -122,8 +122,9 @@ func (t *target) request(ctx context.Context, m message, now time.Time) (*http.R
 	return req, signed.Headers, nil
 }
 
-// exchange signs a message afresh and sends it.
-func (t *target) exchange(ctx context.Context, through *guard.Guard, m message, now time.Time) exchanged {
+// exchange signs a message afresh and sends it. It keeps only the start of the answer's body, as thousands may be
+// arriving at once.
+func (t *target) exchange(ctx context.Context, through *guard.Guard, m message, now time.Time, keep int64) exchanged {
 	req, signatures, err := t.request(ctx, m, now)
 	if err != nil {
 		return exchanged{class: ErrorSigning, err: err}
@@ -136,7 +137,8 @@ func (t *target) exchange(ctx context.Context, through *guard.Guard, m message, 
 	x := exchanged{answer: signature.Answer{Status: resp.StatusCode, Header: resp.Header}, class: classOfStatus(resp.StatusCode), signatures: signatures}
 	if resp.ContentLength != 0 {
 		// The status decides. The guard bounds the body in size and time, and one that is cut short changes nothing.
-		x.answer.Body, _ = io.ReadAll(resp.Body)
+		x.answer.Body, _ = io.ReadAll(io.LimitReader(resp.Body, keep))
+		_, _ = io.Copy(io.Discard, resp.Body) // so that the connection can be used again
 	}
 	return x
 }
@@ -179,7 +181,7 @@ func (s *Sender) attempt(ctx context.Context, t *target, job *outbox.Job, start 
 	if t.typeHeader != "" {
 		m.headers = signature.Headers{{Name: t.typeHeader, Value: job.EventType}}
 	}
-	x := t.exchange(ctx, s.guard, m, start)
+	x := t.exchange(ctx, s.guard, m, start, excerptSize+tellingPrefix)
 	end := time.Now()
 	result := s.config.Policy.decide(job, x, start, end, rand.Float64())
 	result.Attempt = &Attempt{ID: m.attemptID, Number: job.Attempts + 1, StartedAt: start, Duration: end.Sub(start),

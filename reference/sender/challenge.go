@@ -3,6 +3,7 @@ package sender
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/webhook-conform/conform/internal/outbox"
@@ -25,7 +26,7 @@ func (s *Sender) challenge(ctx context.Context, d outbox.Destination) error {
 	case hasOwn:
 		request = own
 	}
-	x := t.exchange(ctx, s.direct, message{id: request.ID, attemptID: newID("att_", now), body: request.Body, headers: request.Headers}, now)
+	x := t.exchange(ctx, s.direct, message{id: request.ID, attemptID: newID("att_", now), body: request.Body, headers: request.Headers}, now, math.MaxInt64)
 	if x.answer.Status == 0 {
 		return fmt.Errorf("%w: %s", ErrUnverified, t.excerpt(x, nil))
 	}

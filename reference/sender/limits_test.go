@@ -50,6 +50,22 @@ func TestLargePayloadsAreBoundedAndStopNoOtherEndpoint(t *testing.T) {
 	})
 }
 
+func TestAClaimHoldsOneBodyForAllOfAnEventsEndpoints(t *testing.T) {
+	each(t, sender.Config{}, func(t *testing.T, f *fixture) {
+		f.endpoint("200", sender.Registration{})
+		f.endpoint("200", sender.Registration{})
+		for _, body := range []string{"1", "2"} {
+			f.emit(sender.Event{Type: "t", Body: []byte(body)})
+		}
+		claims := must(f.Outbox().Claim(t.Context(), []outbox.Want{{Endpoint: 1, Count: 2}, {Endpoint: 2, Count: 2}}, time.Now(), time.Now()))(t)
+		for i, want := range []string{"1", "2"} {
+			one, other := claims[1].Jobs[i].Body, claims[2].Jobs[i].Body
+			equal(t, "the body", string(other), want)
+			equal(t, "its address", &other[0], &one[0])
+		}
+	})
+}
+
 func TestADeliveryCommittedAfterItsEndpointWasPrunedIsPrunedToo(t *testing.T) {
 	each(t, sender.Config{Retention: time.Microsecond}, func(t *testing.T, f *fixture) {
 		if f.db.Dialect == store.SQLite {
