@@ -11,6 +11,7 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/harness/containers"
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/scenarios"
 )
@@ -123,6 +124,13 @@ func TestAReceiverWithACompanion(t *testing.T) {
 	}
 	if log, err := config.Logs(t.Context(), nil); err != nil || strings.Count(string(log), "worker up") != 2 {
 		t.Errorf("the log does not show two starts of the worker: %q, %v", log, err)
+	}
+
+	if testenv.Long() { // an engine that rotates logs would give only the end of this one
+		output(t, app.Command("yes $(printf %016000d 0) | head -n 4300 > /proc/1/fd/1"))
+		if log, err := config.Logs(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "over") {
+			t.Errorf("a log of 65 MiB gives %d bytes, %v", len(log), err)
+		}
 	}
 
 	_, _ = app.Command("touch stop; sleep 600")(t.Context(), nil) // it ends with the container

@@ -30,6 +30,12 @@ const (
 	lastLines = "20"
 )
 
+// wholeLog overrides an engine that is set to rotate logs or drop lines, which could hide a secret that was logged.
+// Rotation cannot be turned off, but at this size what remains is over maxOutput, even in lines of one byte.
+func wholeLog() container.LogConfig {
+	return container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "8g", "max-file": "2", "mode": "blocking"}}
+}
+
 // member is a container of the user's.
 type member struct {
 	Companion

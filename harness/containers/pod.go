@@ -125,7 +125,7 @@ func (p *Pod) startMembers(ctx context.Context, values harness.Values, env []str
 		m.secrets = p.subject.secrets
 		var err error
 		m.name, err = p.engine.create(ctx, "app-"+cmp.Or(m.Name, "under-test"), m.config, container.HostConfig{
-			NetworkMode: container.NetworkMode("container:" + p.gate.name), LogConfig: container.LogConfig{Type: "json-file"},
+			NetworkMode: container.NetworkMode("container:" + p.gate.name), LogConfig: wholeLog(),
 		})
 		if err == nil && files != nil {
 			_, err = p.engine.CopyToContainer(ctx, m.name, client.CopyToContainerOptions{DestinationPath: "/", Content: archive(files)})
