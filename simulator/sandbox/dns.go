@@ -78,11 +78,7 @@ func (s *Sandbox) listQueries(w http.ResponseWriter, r *http.Request) error {
 	for _, query := range found {
 		views, q.cursor = append(views, queryView{query, query.Answer()}), query.Seq
 	}
-	return reply(w, struct {
-		Queries []queryView `json:"queries"`
-		Total   int         `json:"total"`
-		Cursor  uint64      `json:"cursor"`
-	}{views, total, q.cursor})
+	return replyPage(w, "queries", views, total, q.cursor)
 }
 
 func (s *Sandbox) listHits(w http.ResponseWriter, r *http.Request) error {
@@ -97,11 +93,7 @@ func (s *Sandbox) listHits(w http.ResponseWriter, r *http.Request) error {
 	if len(found) > 0 {
 		q.cursor = found[len(found)-1].Seq
 	}
-	return reply(w, struct {
-		Hits   []roguedns.Hit `json:"hits"`
-		Total  int            `json:"total"`
-		Cursor uint64         `json:"cursor"`
-	}{found, total, q.cursor})
+	return replyPage(w, "hits", found, total, q.cursor)
 }
 
 func (s *Sandbox) clearQueries(w http.ResponseWriter, _ *http.Request) error {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -37,6 +38,23 @@ func fail(w http.ResponseWriter, err error) {
 func reply[T any](w http.ResponseWriter, value T) error {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(value)
+	return nil
+}
+
+// replyPage writes an item at a time, as a full log is tens of megabytes of JSON.
+func replyPage[T any](w http.ResponseWriter, name string, items []T, total int, cursor uint64) error {
+	w.Header().Set("Content-Type", "application/json")
+	out := bufio.NewWriterSize(w, 64<<10)
+	fmt.Fprintf(out, `{%q:[`, name)
+	for i := range items {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		item, _ := json.Marshal(&items[i]) // they hold only text, numbers and times
+		_, _ = out.Write(item)
+	}
+	fmt.Fprintf(out, `],"total":%d,"cursor":%d}`+"\n", total, cursor)
+	_ = out.Flush()
 	return nil
 }
 
