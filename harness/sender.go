@@ -272,19 +272,18 @@ func (s *Sender) claim(g gomega.Gomega, claim senderClaim) {
 // finish keeps the evidence, and leaves nothing hanging or failing that could disturb a later scenario.
 func (s *Sender) finish(ctx context.Context) {
 	var endpoints []*Endpoint
-	var batched bool
+	var batched, overrun bool
 	s.r.look(func() {
-		endpoints, batched = slices.Clone(s.endpoints), s.batched
+		endpoints, batched, overrun = slices.Clone(s.endpoints), s.batched, s.r.overrun.After(s.began)
 		for _, e := range endpoints {
 			e.retired = true
 		}
 	})
 	s.keepEvidence(endpoints)
-	if batched && !s.alone {
-		s.mu.Lock()
-		s.again = true
-		s.result.set(Error, "", "its events were batched with another scenario's, and the run ended before it could run again alone")
-		s.mu.Unlock()
+	if overrun {
+		s.void("conform had no room for all that the sender sent at once, and refused some of it; use smaller events, or a lower --concurrency")
+	} else if batched && !s.alone {
+		s.void("its events were batched with another scenario's, and the run ended before it could run again alone")
 	}
 	for _, e := range endpoints {
 		for _, attempt := range e.Attempts() {

@@ -125,6 +125,8 @@ func openSenderNet(c SenderNetwork) (_ *senderNet, err error) {
 	// HTTP/2 would share one connection between scenarios, and most faults are a connection's.
 	n.sim, err = simulator.New(simulator.Config{
 		Listener: senderListener{listener, &n.sockets}, Advertise: c.Advertise, CA: c.CA, DisableHTTP2: true,
+		// A refusal for want of room, or a dropped record, would be taken for the sender's own doing.
+		MaxBody: 256 << 20, MaxBytes: 512 << 20,
 	})
 	if err != nil {
 		return nil, err

@@ -81,6 +81,9 @@ func (r *senderRun) look(read func()) {
 	var changed []*simulator.Request
 	changed, r.cursor = r.net.sim.Journal.Changes(r.cursor)
 	for _, request := range changed {
+		if request.Problem == simulator.Busy && request.Arrived.After(r.overrun) {
+			r.overrun = request.Arrived
+		}
 		markers := []string{request.Event}
 		// A batch is an attempt of each event in it.
 		for _, marker := range senderMarker.FindAll(request.Body, -1) {

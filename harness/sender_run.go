@@ -90,6 +90,7 @@ type senderRun struct {
 	lost      int                          // events in a row that never came, though nothing ran beside them
 	blamed    bool                         // a scenario has failed for a nameless connection to the trap
 	announced time.Time
+	overrun   time.Time // when the simulator last had no room for a request
 }
 
 func (r *senderRun) hide(secret signature.Secret) {

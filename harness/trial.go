@@ -197,6 +197,14 @@ func (t *Trial) overturn(outcome Outcome, expected, observed string) {
 	}
 }
 
+// void takes back whatever a trial found, and asks for a second run unless this was it.
+func (t *Trial) void(reason string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.again = !t.alone
+	t.result.set(Error, "", reason)
+}
+
 // reopen asks for a second run of a trial whose failure later evidence has put in doubt.
 func (t *Trial) reopen() {
 	t.mu.Lock()

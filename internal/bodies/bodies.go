@@ -2,11 +2,8 @@
 package bodies
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
-	"net/http"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -37,37 +34,4 @@ func (b Budget) Reserve(ctx context.Context, size int64) (release func(), err er
 		return nil, ErrBusy
 	}
 	return func() { b.free.Release(size) }, nil
-}
-
-// Read reads a request's body. One over the limit gives an *http.MaxBytesError. Whatever the outcome, call release
-// once the body is no longer in use.
-func (b Budget) Read(w http.ResponseWriter, r *http.Request, limit int64) (body []byte, release func(), err error) {
-	release = func() {}
-	if r.ContentLength > limit {
-		return nil, release, &http.MaxBytesError{Limit: limit}
-	}
-	// A claimed length costs its sender nothing, so the start must arrive before the rest is given room.
-	limited := http.MaxBytesReader(w, r.Body, limit)
-	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), Small)+bytes.MinRead))
-	if _, err := buffer.ReadFrom(io.LimitReader(limited, Small+1)); err != nil || buffer.Len() <= Small {
-		return buffer.Bytes(), release, err
-	}
-	size := limit
-	if r.ContentLength > Small {
-		size = r.ContentLength
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), Patience)
-	defer cancel()
-	if _, err := b.Reserve(ctx, size); err != nil {
-		return nil, release, err
-	}
-	if r.ContentLength > Small {
-		buffer = bytes.NewBuffer(append(make([]byte, 0, min(size, 2*Total)+bytes.MinRead), buffer.Bytes()...))
-	}
-	_, err = buffer.ReadFrom(limited)
-	// A body of unknown length had room for the limit. Others must not wait for that while this one is handled.
-	reserved := min(size, Total)
-	kept := min(reserved, int64(buffer.Cap()))
-	b.free.Release(reserved - kept)
-	return buffer.Bytes(), func() { b.free.Release(kept) }, err
 }

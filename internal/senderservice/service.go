@@ -37,7 +37,7 @@ type Service struct {
 	served   chan error
 	grace    time.Duration // for the calls in progress at Close
 	cleanups []func() error
-	arriving bodies.Budget
+	arriving bodies.Intake
 
 	// mu is held for reading while a request uses the engine.
 	mu        sync.RWMutex
@@ -55,7 +55,7 @@ type engine struct {
 
 // Start returns once the API is listening. Only Close stops the service: ctx bounds the start.
 func Start(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{options: options, served: make(chan error, 1), arriving: bodies.NewBudget()}
+	s := &Service{options: options, served: make(chan error, 1), arriving: bodies.NewIntake()}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

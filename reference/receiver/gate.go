@@ -43,7 +43,7 @@ type gate struct {
 	overlapUntil     time.Time
 	publicURL        string
 	maxBody          int64
-	arriving         bodies.Budget
+	arriving         bodies.Intake
 	log              *slog.Logger
 }
 
@@ -61,7 +61,7 @@ func newGate(c Config, log *slog.Logger) (*gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &gate{current: current.WithTolerance(c.Tolerance), maxBody: c.MaxBody, arriving: bodies.NewBudget(), log: log}
+	g := &gate{current: current.WithTolerance(c.Tolerance), maxBody: c.MaxBody, arriving: bodies.NewIntake(), log: log}
 	g.publicURL, _, _ = strings.Cut(c.PublicURL, "?")
 	if c.PreviousSecret == "" {
 		return g, nil

@@ -3,6 +3,7 @@ package senders_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/testenv"
 )
 
 // slowEmit gives the emit hook a framework to boot.
@@ -134,5 +136,41 @@ func TestACheckThatMayConnectIsGivenNoOtherAddress(t *testing.T) {
 				t.Errorf("given another address: %t; %s", foreign.Load(), describe(got))
 			}
 		})
+	}
+}
+
+func TestARefusalOfTheHarnessIsNoVerdictOnTheSender(t *testing.T) {
+	if !testenv.Long() {
+		t.Skip("it takes over 500 MiB; set CONFORM_TEST_LONG=1")
+	}
+	const id = "sender.request.envelope"
+	report := certify(t, func(c *harness.SenderConfig) {
+		fixPort(t, c)
+		c.Only = []string{id}
+		emit, listen := c.Hooks.Emit, c.Network.Listen
+		var emitted atomic.Int32
+		c.Hooks.Emit = func(ctx context.Context, v harness.Values) ([]byte, error) {
+			// Once calibration is over, begin large uploads until one is refused.
+			refused := make(chan struct{}, 17)
+			if emitted.Add(1) > 2 {
+				for range cap(refused) {
+					conn, err := net.Dial("tcp", listen)
+					if err != nil {
+						return nil, err
+					}
+					t.Cleanup(func() { conn.Close() })
+					fmt.Fprintf(conn, "POST /hook HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n", 32<<20)
+					go func() {
+						_, _ = conn.Read(make([]byte, 1))
+						refused <- struct{}{}
+					}()
+				}
+				<-refused
+			}
+			return emit(ctx, v)
+		}
+	})
+	if got := result(t, report, id); got.Outcome != harness.Error || !strings.Contains(got.Observed, "no room") {
+		t.Error(describe(got))
 	}
 }
