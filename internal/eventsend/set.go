@@ -41,7 +41,8 @@ func setJSON(body []byte, path, value string) ([]byte, error) {
 		value = `"` + events.EscapeJSON(value) + `"`
 	}
 	changed, err := sjson.SetRawBytes(body, path, []byte(value))
-	if err == nil && bytes.Equal(changed, body) && !gjson.GetBytes(body, path).Exists() {
+	// sjson takes a path with a # for a query, and one that matches in an odd way makes it write over the start of the body.
+	if err == nil && (!json.Valid(changed) || bytes.Equal(changed, body) && !gjson.GetBytes(body, path).Exists()) {
 		err = errors.New("nothing can be set at that path")
 	}
 	return changed, err
