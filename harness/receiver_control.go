@@ -28,6 +28,9 @@ func (r *Receiver) Forge(ctx context.Context, event *Event, twists ...events.Twi
 	gaps := r.gaps()[:2]
 	for selective := 0; ; {
 		answer := r.Send(ctx, event, twists...)
+		if answer.TimedOut() {
+			answer = r.Send(ctx, event, twists...) // once may be a lost packet, or a machine that stalled
+		}
 		// With no secret there is no control, and no pass to earn.
 		if r.config.Secret == "" && answer.Status != http.StatusTooManyRequests || !answer.Shed() {
 			if !answer.passing() || len(gaps) == 0 {

@@ -101,6 +101,20 @@ func Loading(load time.Duration) Build {
 	}}
 }
 
+// Losing returns a correct receiver that never gets to answer its first forgery.
+func Losing() Build {
+	return Build{change: func(r *Receiver) {
+		r.Config.Deadline = 3 * time.Second
+		var lost atomic.Bool
+		r.refuse = func(q *request, _ error) int {
+			if !lost.Swap(true) {
+				<-q.Context().Done()
+			}
+			return http.StatusUnauthorized
+		}
+	}}
+}
+
 // Lagging returns a correct receiver whose effects come late.
 func Lagging(lag time.Duration) Build {
 	return Build{Name: "queued for " + lag.String(), change: func(r *Receiver) { r.slowWork(lag) }}

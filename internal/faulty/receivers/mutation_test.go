@@ -147,6 +147,13 @@ func TestALateSecondEffectIsNoDuplicate(t *testing.T) {
 	}
 }
 
+func TestOneLostForgeryIsNoWarning(t *testing.T) {
+	t.Parallel()
+	if result := certify(t, receivers.Losing(), "*.wrong-secret").Results[1]; result.Outcome != harness.Pass {
+		t.Error(describe(result))
+	}
+}
+
 func TestARaceThatALimitPreventsIsNoPass(t *testing.T) {
 	t.Parallel()
 	if result := certify(t, receivers.Shielded(), "*.concurrent").Results[1]; result.Outcome != harness.Error || !strings.Contains(result.Observed, "no race") {
