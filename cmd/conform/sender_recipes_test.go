@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"maps"
 	"net"
-	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/internal/testenv"
-	"github.com/webhook-conform/conform/simulator/roguedns"
 )
 
 // A senderRecipe is an unmodified third-party sender, and what is known of it apart from conform.
@@ -100,23 +98,12 @@ func TestSenderRecipeRequests(t *testing.T) {
 func TestSenderRecipeAlertmanager(t *testing.T) {
 	t.Parallel()
 	program := testenv.Program(t, "prometheus-alertmanager")
-	allowed, trapAddr := harness.Loopback()
-	endpoint, trap, err := roguedns.ListenWithTrap(netip.AddrPortFrom(allowed, 0).String(), trapAddr.String())
-	if err != nil {
-		t.Fatal(err)
-	}
-	api, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	dir := copySenderRecipe(t, "alertmanager", "listen: 127.0.0.2:8085", `listen: "`+endpoint.Addr().String()+`"`,
-		"127.0.0.2:8085", endpoint.Addr().String(), "127.0.0.1:9093", api.Addr().String())
-	endpoint.Close()
-	trap.Close()
-	api.Close()
+	allowed, _ := harness.Loopback()
+	endpoint, api := net.JoinHostPort(allowed.String(), testenv.Port(t)), "127.0.0.1:"+testenv.Port(t)
+	dir := copySenderRecipe(t, "alertmanager", "listen: 127.0.0.2:8085", `listen: "`+endpoint+`"`, "127.0.0.2:8085", endpoint, "127.0.0.1:9093", api)
 
 	var log bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), program, "--config.file=alertmanager.yml", "--storage.path=data", "--web.listen-address="+api.Addr().String(), "--cluster.listen-address=")
+	cmd := exec.CommandContext(t.Context(), program, "--config.file=alertmanager.yml", "--storage.path=data", "--web.listen-address="+api, "--cluster.listen-address=")
 	cmd.Dir, cmd.Stderr = dir, &log
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

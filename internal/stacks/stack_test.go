@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -61,18 +60,7 @@ func (s stack) start(t *testing.T) server {
 	defer log.Close()
 
 	// The ports are chosen beforehand, since the receiver and conform must each be told the other's, and keep it over a restart.
-	env := []string{"WEBHOOK_SECRET=" + secret}
-	var held []net.Listener
-	for _, name := range []string{"PORT", "MAIL_PORT"} {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		held, env = append(held, listener), append(env, fmt.Sprint(name, "=", listener.Addr().(*net.TCPAddr).Port))
-	}
-	for _, listener := range held {
-		listener.Close()
-	}
+	env := []string{"WEBHOOK_SECRET=" + secret, "PORT=" + testenv.Port(t), "MAIL_PORT=" + testenv.Port(t)}
 
 	ctx, stop := context.WithCancel(context.Background())
 	serve := shell.Command(ctx, "./serve.sh", append(env, "no_proxy=127.0.0.1"))

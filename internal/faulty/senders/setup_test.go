@@ -17,18 +17,11 @@ import (
 	"github.com/webhook-conform/conform/internal/redact"
 	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/signature"
-	"github.com/webhook-conform/conform/simulator/roguedns"
 )
 
 // fixPort gives the harness one port, as a firewall would, so that all scenarios share a trap.
 func fixPort(t *testing.T, c *harness.SenderConfig) {
-	listener, trap, err := roguedns.ListenWithTrap(c.Network.Listen, c.Network.Trap)
-	if err != nil {
-		t.Fatal(err)
-	}
-	c.Network.Listen = listener.Addr().String()
-	listener.Close()
-	trap.Close()
+	c.Network.Listen = strings.TrimSuffix(c.Network.Listen, "0") + testenv.Port(t)
 }
 
 // fixURL makes the sender one that has its URL and secret in its own configuration.
