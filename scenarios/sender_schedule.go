@@ -16,6 +16,9 @@ import (
 // clockGrain allows for due times that are stored in whole milliseconds, or by a database with a clock of its own.
 const clockGrain = 10 * time.Millisecond
 
+// leastGrowth is the smallest difference between gaps that is taken for a schedule's, where none is declared.
+const leastGrowth = 30 * time.Millisecond
+
 func senderSchedule() []harness.SenderScenario {
 	return []harness.SenderScenario{{
 		ID: "sender.retry.backoff", Level: harness.Must,
@@ -83,12 +86,21 @@ func gapsOf(ctx context.Context, s *harness.Sender, n, most int) (gaps [][]time.
 	s.Sent(fmt.Sprintf("%d events that kept getting %d", n, status))
 	events := s.Register(ctx, fmt.Sprintf("%dx%d,200", status, most)).EmitMany(ctx, n)
 	s.Together(n, func(i int) {
-		if declared {
-			needRetries(ctx, s, events[i], most+1)
-		} else if len(events[i].Await(ctx, most+1)) < 2 {
+		if len(events[i].Await(ctx, most+1)) < 2 && !declared {
 			needRetries(ctx, s, events[i], 2)
 		}
 	})
+	// An attempt that timed out before it connected is never seen, and spoils that event's gaps alone. How many attempts an
+	// event gets is for sender.retry.bounded to judge.
+	short := func(e *harness.Emitted) bool { return declared && len(e.Attempts()) <= most }
+	whole := slices.DeleteFunc(slices.Clone(events), short)
+	if len(whole) < n*3/4 {
+		for _, event := range events {
+			needRetries(ctx, s, event, most+1)
+		}
+	} else {
+		events = whole
+	}
 	for _, event := range events {
 		most = min(most, len(event.Attempts())-1)
 	}
@@ -112,6 +124,13 @@ func steadyGaps(ctx context.Context, s *harness.Sender) [][]time.Duration {
 	return gaps
 }
 
+func mediansOf(gaps [][]time.Duration) (medians []time.Duration) {
+	for _, each := range gaps {
+		medians = append(medians, medianOf(each))
+	}
+	return medians
+}
+
 func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	p := s.Policy()
 	s.Afford(p.Span(2))
@@ -124,9 +143,16 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		s.RetryAlone()
 		gaps = steadyGaps(ctx, s)
 	}
-	var medians []time.Duration
-	for _, each := range gaps {
-		medians = append(medians, medianOf(each))
+	medians := mediansOf(gaps)
+	// Delays can also feign a little growth. They only ever lengthen a gap, so the least of several medians is the truest.
+	for try := 1; try < 4; try++ {
+		if growth := slices.Max(medians) - medians[0]; growth < leastGrowth || growth >= s.Margin() {
+			break
+		}
+		again := mediansOf(steadyGaps(ctx, s))
+		for i := range min(len(medians), len(again)) {
+			medians[i] = min(medians[i], again[i])
+		}
 	}
 	seen := plain.Durations(medians)
 	s.Observe(harness.AspectGaps, seen)
@@ -138,7 +164,7 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	}
 
 	first, last := medians[0], medians[len(medians)-1]
-	wanted, grows := first/4+30*time.Millisecond, len(gaps) > 1
+	wanted, grows := first/4+leastGrowth, len(gaps) > 1
 	if p.Schedule != nil && grows {
 		promised := slices.Max(p.Schedule[:len(gaps)]) - p.Schedule[0]
 		if promised <= 0 && slices.Max(p.Schedule) > p.Schedule[0] {
@@ -152,7 +178,12 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 			wanted = promised / 4
 		}
 		// Where even the first gap is beyond the longest declared, any growth is chance and not the schedule's.
-		if beyond := p.Schedule[longest] * 11 / 10; first > beyond || last-first < wanted && slices.Min(gaps[longest]) > beyond {
+		beyond := p.Schedule[longest] * 11 / 10
+		jittered := beyond // a first gap of the longest length may be stretched by jitter, and is then flat and not polled
+		if p.Jitter != nil {
+			jittered += time.Duration(float64(p.Schedule[longest]) * min(*p.Jitter, 0.1))
+		}
+		if first > jittered || last-first < wanted && slices.Min(gaps[longest]) > beyond {
 			s.RetryAlone()
 			s.NotChecked("the gaps were "+seen+", longer than any that is declared, as when a queue is polled too rarely to show them",
 				"For the test, poll the queue more often, or use and declare gaps that are longer than its polling interval.")
@@ -171,14 +202,13 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 }
 
 func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-	const n = 16
-	var i int
+	var i, n int
 	var each []time.Duration
 	// A stall of the machine bunches retries up behind it, and shows as gaps beyond the declared bounds.
 	for try, late := 0, true; late && try < 3; try++ {
-		gaps := gapsOf(ctx, s, n, 3)
+		gaps := gapsOf(ctx, s, 16, 3)
 		i = len(gaps) - 1 // the longest gap shows the most beside the machine's own delays
-		each = slices.Sorted(slices.Values(gaps[i]))
+		each, n = slices.Sorted(slices.Values(gaps[i])), len(gaps[i])
 		_, most := s.Policy().Gap(i)
 		if late = most > 0 && each[n*3/4] > most+s.Margin()/6; late {
 			s.RetryAlone()

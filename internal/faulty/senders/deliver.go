@@ -18,6 +18,7 @@ type delivery struct {
 	event    event
 	endpoint *endpoint
 	after    *delivery // about the same resource
+	nth      int       // among those pending at its endpoint, when it was queued
 	restarts int       // of the sender, when it was queued
 	done     chan struct{}
 	state    string // guarded by the sender's lock

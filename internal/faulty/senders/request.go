@@ -31,6 +31,9 @@ func (s *Sender) attempt(d *delivery, n int) answer {
 		s.worker.Lock()
 		defer s.worker.Unlock()
 	}
+	if s.has(LosesAnAttempt) && d.nth == 5 && n == 1 {
+		return answer{err: context.DeadlineExceeded}
+	}
 	header, body, err := s.compose(d, n)
 	if err != nil {
 		return answer{err: err}

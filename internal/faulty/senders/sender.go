@@ -265,6 +265,7 @@ func (s *Sender) enqueue(e event, to *endpoint) *delivery {
 	}
 	s.deliveries[e.id] = append(s.deliveries[e.id], d)
 	s.pending[to]++
+	d.nth = s.pending[to]
 	if s.ctx.Err() == nil {
 		s.running.Go(func() {
 			defer close(d.done)

@@ -87,6 +87,7 @@ func TestWaysToDriveASender(t *testing.T) {
 			outcomes{"destination.rebind": fail, "retry.status.500": unchecked, "gone.stops": unchecked}},
 		"a hang-up, and then no sign of life": {nil, []change{dying}, outcomes{"timeout.hang": harness.Error}},
 		"a slow emit command":                 {nil, []change{fixURL, slowEmit}, outcomes{"retry.network.refused": pass}},
+		"an attempt that never connects":      {[]senders.Trait{senders.LosesAnAttempt}, nil, outcomes{"retry.backoff": pass, "retry.jitter": pass}},
 		"a queue that is polled rarely":       {[]senders.Trait{senders.PollsRarely}, nil, outcomes{"retry.backoff": unchecked}},
 		"a retry that is due much later": {[]senders.Trait{senders.DeliversInline}, []change{emitOnly, undeclared, func(_ *testing.T, c *harness.SenderConfig) {
 			c.Hooks.Status = func(context.Context, harness.Values) ([]byte, error) { return []byte("pending"), nil }

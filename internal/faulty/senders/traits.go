@@ -18,6 +18,8 @@ const (
 	Polls                Trait = "polls-its-queue"
 	// PollsRarely polls less often than its longest gap, so that its backoff cannot be seen.
 	PollsRarely Trait = "polls-its-queue-rarely"
+	// LosesAnAttempt has the second attempt of an endpoint's fifth event fail before it connects, as on a busy machine.
+	LosesAnAttempt Trait = "loses-an-attempt"
 	// OnIPv6 allows ::1, as on a system with no 127.0.0.2.
 	OnIPv6 Trait = "on-ipv6"
 )
