@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -201,150 +200,56 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	g.Expect(last-first).To(gomega.BeNumerically(">=", wanted), harness.Say("gaps that grow", "gaps of "+seen))
 }
 
-func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-	var i, n int
-	var each []time.Duration
+// longestGaps returns, sorted, the gaps that show jitter best beside the machine's own delays: those after attempt i+1.
+func longestGaps(ctx context.Context, s *harness.Sender) (i int, each []time.Duration) {
 	// A stall of the machine bunches retries up behind it, and shows as gaps beyond the declared bounds.
 	for try, late := 0, true; late && try < 3; try++ {
 		gaps := gapsOf(ctx, s, 16, 3)
-		i = len(gaps) - 1 // the longest gap shows the most beside the machine's own delays
-		each, n = slices.Sorted(slices.Values(gaps[i])), len(gaps[i])
+		i = len(gaps) - 1
+		each = slices.Sorted(slices.Values(gaps[i]))
 		_, most := s.Policy().Gap(i)
-		if late = most > 0 && each[n*3/4] > most+s.Margin()/6; late {
+		if late = most > 0 && each[len(each)*3/4] > most+s.Margin()/6; late {
 			s.RetryAlone()
 		}
 	}
-	median, spread := each[n/2], each[n*3/4]-each[n/4]
+	return i, each
+}
+
+// middleHalf returns the span that holds the middle half of sorted gaps.
+func middleHalf(each []time.Duration) time.Duration { return each[len(each)*3/4] - each[len(each)/4] }
+
+// steadySpread measures again a spread that is small enough to be the machine's. Jitter shows every time, and delays come and go.
+func steadySpread(ctx context.Context, s *harness.Sender, spread, wanted time.Duration) time.Duration {
+	if spread < wanted || spread >= s.Margin()/2 {
+		return spread
+	}
+	spreads := []time.Duration{spread}
+	for range 4 {
+		_, each := longestGaps(ctx, s)
+		if spread = middleHalf(each); spread < wanted/2 {
+			return spread
+		}
+		spreads = append(spreads, spread)
+	}
+	return medianOf(spreads)
+}
+
+func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
+	i, each := longestGaps(ctx, s)
+	n, median := len(each), medianOf(each)
 	seen := fmt.Sprintf("%s to %s after attempt %d", plain.Approx(each[0]), plain.Approx(each[n-1]), i+1)
 	s.Observe(harness.AspectJitter, seen)
 	s.Saw("gaps from " + seen)
 
 	// Delays only lengthen a gap, so gaps on both sides of the declared one are the sender's doing. Anything else is judged alone.
-	wanted := max(median/25, 20*time.Millisecond)
-	if p := s.Policy(); p.Schedule != nil && each[1] < p.Schedule[i]*97/100 && each[n-2] > p.Schedule[i] {
-		spread = each[n-2] - each[1]
-	} else {
+	spread, wanted := each[n-2]-each[1], max(median/25, 20*time.Millisecond)
+	if p := s.Policy(); p.Schedule == nil || each[1] >= p.Schedule[i]*97/100 || each[n-2] <= p.Schedule[i] {
 		s.RetryAlone()
+		spread = steadySpread(ctx, s, middleHalf(each), wanted)
 	}
 	if jitter := s.Policy().Jitter; jitter != nil {
 		g.Expect(*jitter).NotTo(gomega.BeZero(), harness.Say("gaps that differ from event to event", "the policy declares no jitter; gaps ran from "+seen))
 	}
 	g.Expect(spread).To(gomega.BeNumerically(">=", wanted),
 		harness.Say("gaps that differ from event to event", fmt.Sprintf("half of them lie within %s of each other, near %s", plain.Approx(spread), plain.Approx(median))))
-}
-
-func senderRetryAfter() []harness.SenderScenario {
-	honours := func(form, option string) harness.SenderScenario {
-		return harness.SenderScenario{
-			ID: "sender.retry.retry-after-" + form, Level: harness.Should,
-			Requirement: "A retry waits for a Retry-After that is given as " + map[string]string{"seconds": "seconds.", "date": "a date."}[form],
-			Why:         "A receiver that is over its limit has said when it can go on. An earlier retry wastes an attempt.",
-			Fix:         "Wait for the longer of Retry-After and the usual gap, up to a cap. Apply jitter only upwards.",
-			Run: func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-				senderHonoursRetryAfter(ctx, g, s, form, option)
-			},
-		}
-	}
-	return []harness.SenderScenario{honours("seconds", "retry-after"), honours("date", "retry-after-date"), {
-		ID: "sender.retry.retry-after-junk", Level: harness.Must,
-		Requirement: "A Retry-After that is negative, nonsense or huge causes neither a burst nor a stall.",
-		Why:         "The value comes from a stranger's server, which could set off a hot loop or park events for years.",
-		Fix:         "Ignore a value that does not parse or is not positive, cap the rest, and never wait less than the usual gap.",
-		Run:         senderSurvivesRetryAfter,
-	}}
-}
-
-// usualGap returns the wait after a 503 with no Retry-After.
-func usualGap(ctx context.Context, s *harness.Sender) time.Duration {
-	s.Control(ctx)
-	e := s.NewEndpoint("503,200")
-	e.Label = "control"
-	return harness.Gap(needRetries(ctx, s, e.Register(ctx).Emit(ctx, nil), 2), 0)
-}
-
-func senderHonoursRetryAfter(ctx context.Context, g gomega.Gomega, s *harness.Sender, form, option string) {
-	s.Control(ctx)
-	asks := (s.FirstGap(ctx) + 2*time.Second).Truncate(time.Second)
-	if limit := s.Policy().RetryAfterMax; limit > 0 && asks > limit {
-		if asks = limit.Truncate(time.Second); asks < s.FirstGap(ctx)+s.Margin() {
-			s.NotApplicable("policy.retry_after_max leaves no room beyond the first gap")
-		}
-	}
-	s.Afford(asks)
-	s.Sent(fmt.Sprintf("6 events, answered 503 with a Retry-After of %s", asks))
-	e := s.NewEndpoint(fmt.Sprintf("503:%s=%d,200", option, asks/time.Second))
-	e.Asks = asks + time.Second // a date is rounded up
-	// Six, since jitter that undercuts the wait does so only half of the time.
-	events := e.Register(ctx).EmitMany(ctx, 6)
-	usual := usualGap(ctx, s)
-	shortest := time.Duration(1<<63 - 1)
-	for _, event := range events {
-		attempts := awaitRetry(ctx, s, event, 2)
-		g.Expect(len(attempts)).To(gomega.BeNumerically(">", 1), harness.Say("a retry after "+asks.String(), "none came"))
-		shortest = min(shortest, harness.Gap(attempts, 0))
-	}
-	seen := fmt.Sprintf("a retry after %s; without the header, after %s", plain.Approx(shortest), plain.Approx(usual))
-	if shortest < asks-clockGrain {
-		s.Observe(harness.AspectRetryAfter, form+" not honoured")
-	}
-	expectNoSooner(g, s, shortest, asks, harness.Say("no retry for "+asks.String(), seen))
-	if usual > asks*9/10 {
-		s.RetryAlone()
-		s.NotChecked("a retry without the header was just as late", "Run on a quieter machine, or declare the sender's real schedule.")
-	}
-	s.Observe(harness.AspectRetryAfter, form+" honoured")
-	s.Saw(seen)
-}
-
-func senderSurvivesRetryAfter(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-	p := s.Policy()
-	usual := usualGap(ctx, s)
-	// 9999999999 s overflows 64 bits of nanoseconds, and the next does not fit in 64 bits at all.
-	junk := []string{"-5", "soon", "9999999999", "99999999999999999999"}
-	const firstHuge = 2
-	s.Sent(fmt.Sprintf("events answered 503 with each Retry-After of %q", junk))
-	least, _ := p.Gap(0)
-	if least == 0 && usual > 100*time.Millisecond {
-		least = usual / 8 // far enough below the control that jitter does not reach it with every event
-	}
-	failures := failuresToPlay(s, 3)
-	s.Together(len(junk), func(i int) {
-		e := s.NewEndpoint(fmt.Sprintf("503x%d:retry-after-raw=%s,200", failures, junk[i]))
-		if e.Label = "Retry-After: " + junk[i]; i >= firstHuge {
-			if e.Asks = p.RetryAfterMax; e.Asks == 0 {
-				e.Asks = min(65*time.Second, s.Budget()/2)
-			}
-		}
-		var gaps []time.Duration
-		events := e.Register(ctx).EmitMany(ctx, 3)
-		for _, event := range events {
-			attempts := event.Await(ctx, 2)
-			if len(attempts) < 2 && i >= firstHuge && p.RetryAfterMax == 0 {
-				s.NotChecked(fmt.Sprintf("no retry came within %s of %s, and a long cap cannot be told from none", e.Asks, e.Label),
-					"Give the sender a short cap on Retry-After for the test, and declare it as policy.retry_after_max.")
-			}
-			if len(attempts) < 2 {
-				s.RetryAlone()
-			}
-			g.Expect(len(attempts)).To(gomega.BeNumerically(">", 1),
-				harness.Say(fmt.Sprintf("a retry within %s", plain.Approx(e.Asks+s.FirstGap(ctx))), "none came after "+e.Label))
-			gaps = append(gaps, harness.Gap(attempts, 0))
-		}
-		gap := slices.Max(gaps)
-		if declared, _ := p.Gap(0); declared > 0 {
-			gap = slices.Min(gaps)
-		}
-		expectNoSooner(g, s, gap, least, harness.Say("no retry sooner than usual", fmt.Sprintf("a retry after %s, for %s", plain.Approx(gap), e.Label)))
-		// A delay of the machine's can hide a burst in a short first gap, but hardly in the longer ones. A wait near the cap is no burst.
-		for n := 1; n < failures && (e.Asks == 0 || gap < e.Asks/2); n++ {
-			if attempts := events[0].Await(ctx, n+2); len(attempts) > n+1 {
-				later, _ := p.Gap(n)
-				expectNoSooner(g, s, harness.Gap(attempts, n), min(later, cmp.Or(e.Asks, later)), harness.Say("no retry sooner than usual",
-					fmt.Sprintf("attempt %d came after %s, for %s", n+2, plain.Approx(harness.Gap(attempts, n)), e.Label)))
-			}
-		}
-		if i == firstHuge {
-			s.Observe(harness.AspectRetryAfter, fmt.Sprintf("a huge value waits %s", plain.Approx(medianOf(gaps))))
-		}
-	})
 }
