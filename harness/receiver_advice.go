@@ -64,8 +64,7 @@ func (r *Receiver) whyRefused(ctx context.Context, refusal Answer) string {
 		if _, err := scheme.NewSigner(r.secret); err != nil || r.use(scheme) != nil {
 			return false
 		}
-		answer := r.Send(ctx, r.NewEvent(ctx))
-		return answer.Accepted() && !r.Send(ctx, r.NewEvent(ctx), events.WrongSecret()).Accepted()
+		return r.verifies(ctx)
 	}
 	if how := r.findReencoding(ctx); how != "" {
 		return "The secret is right, but the receiver verifies JSON that it has parsed and encoded again, " + how + ". Verify the bytes as they arrived."
@@ -93,8 +92,16 @@ func (r *Receiver) whyRefused(ctx context.Context, refusal Answer) string {
 	return crashAdvice(refusal) + advice
 }
 
+// verifies reports whether the receiver accepts an event that is signed in this way, and refuses a forgery.
+func (r *Receiver) verifies(ctx context.Context, twists ...events.Twist) bool {
+	return r.Send(ctx, r.NewEvent(ctx), twists...).Accepted() && !r.Send(ctx, r.NewEvent(ctx), events.WrongSecret()).Accepted()
+}
+
 // findReencoding signs an event as a library would write it again. It finds the encoders that change even compact ASCII JSON.
 func (r *Receiver) findReencoding(ctx context.Context) (how string) {
+	if r.template.IsForm() {
+		return ""
+	}
 	for _, encoder := range []struct {
 		how    string
 		encode func(body string) string
@@ -108,7 +115,7 @@ func (r *Receiver) findReencoding(ctx context.Context) (how string) {
 		{"with its keys sorted", func(body string) string { return gjson.Get(body, `@pretty:{"sortKeys":true}|@ugly`).Raw }},
 	} {
 		twist := events.SignedAs(func(in *signature.Input) { in.Body = []byte(encoder.encode(string(in.Body))) })
-		if !r.template.IsForm() && r.Send(ctx, r.NewEvent(ctx), twist).Accepted() && !r.Send(ctx, r.NewEvent(ctx), events.WrongSecret()).Accepted() {
+		if r.verifies(ctx, twist) {
 			return encoder.how
 		}
 	}

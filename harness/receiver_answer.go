@@ -81,10 +81,8 @@ var pageTitle = regexp.MustCompile(`(?is)<title[^>]*>(.*?)</title>`)
 func (r *receiverRun) summarise(a *Answer) {
 	text := a.Text()
 	for _, genuine := range a.Request.Genuine {
-		shown := func(form string) bool { return bytes.Contains(text, []byte(form)) }
-		offered := func(form string) bool { return strings.Contains(a.head, form) }
-		if forms := redact.Spellings(genuine); slices.ContainsFunc(forms, shown) {
-			a.ShowsSignature = a.ShowsSignature || !slices.ContainsFunc(forms, offered)
+		if redact.Shows(text, genuine) {
+			a.ShowsSignature = a.ShowsSignature || !redact.Shows([]byte(a.head), genuine)
 			r.secrets.Add(string(genuine))
 		}
 	}

@@ -251,7 +251,7 @@ func (r *Receiver) SendMessage(ctx context.Context, label string, message signat
 }
 
 func (r *Receiver) attempt(ctx context.Context, event *Event, how manner, twists []events.Twist) Answer {
-	how.crowd = how.crowd || r.crowd
+	how.crowd = r.crowd
 	answer, err := r.send(ctx, r.target, how, func() (events.Request, error) {
 		return event.Request(r.publicURL(r.target), r.secret, twists...)
 	})

@@ -25,8 +25,7 @@ func searchOrder() []*signature.Scheme {
 func (r *Receiver) findScheme(ctx context.Context, g gomega.Gomega) {
 	var (
 		accepted         []*Event
-		refusals         []Answer
-		refused          []string
+		refused          = map[string][]string{} // the schemes that got each answer
 		refusal, welcome Answer
 	)
 	r.Sent("a valid event under each built-in scheme")
@@ -50,7 +49,8 @@ func (r *Receiver) findScheme(ctx context.Context, g gomega.Gomega) {
 			r.refuse(g, "a 2xx answer", answer.String(), misplaced(answer))
 		}
 		if !answer.Accepted() {
-			refusal, refusals, refused = answer, append(refusals, answer), append(refused, scheme.Name())
+			refusal = answer
+			refused[answer.String()] = append(refused[answer.String()], scheme.Name())
 			continue
 		}
 		accepted, welcome = append(accepted, event), answer
@@ -66,7 +66,7 @@ func (r *Receiver) findScheme(ctx context.Context, g gomega.Gomega) {
 		r.refuse(g, "a 2xx answer", refusal.String(), misplaced(refusal))
 	}
 	if len(accepted) == 0 {
-		r.refuse(g, "a 2xx answer under one of them", "each was refused: "+byAnswer(refused, refusals),
+		r.refuse(g, "a 2xx answer under one of them", "each was refused: "+byAnswer(refused),
 			crashAdvice(refusal)+"Check the secret, and name the scheme with --scheme, which also looks for common mistakes. `conform list --schemes` shows the built-in ones."+hostAdvice(refusal))
 	}
 	if fix := misplaced(welcome); fix != "" && r.HasProbe() {
@@ -91,11 +91,7 @@ func (r *Receiver) findScheme(ctx context.Context, g gomega.Gomega) {
 }
 
 // byAnswer lists the answers that some schemes got. The rarest come first, since the right scheme gets further than the others.
-func byAnswer(schemes []string, answers []Answer) string {
-	got := map[string][]string{}
-	for i, answer := range answers {
-		got[answer.String()] = append(got[answer.String()], schemes[i])
-	}
+func byAnswer(got map[string][]string) string {
 	texts := slices.SortedFunc(maps.Keys(got), func(a, b string) int { return cmp.Or(len(got[a])-len(got[b]), strings.Compare(a, b)) })
 	texts = texts[:min(len(texts), 4)]
 	for i, text := range texts {

@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -23,7 +22,7 @@ func receiverLogs() []harness.ReceiverScenario {
 		Run: func(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
 			log, forgery := logAfterTraffic(ctx, r)
 			expectNoSecret(g, r, log, "the log")
-			if slices.ContainsFunc(forgery.Genuine, func(right []byte) bool { return shows(log, right) }) {
+			if slices.ContainsFunc(forgery.Genuine, func(right []byte) bool { return redact.Shows(log, right) }) {
 				r.Warn("no signature that was computed for a forgery", "the log shows it, so whoever reads the log can have any body signed")
 			}
 			r.Saw(fmt.Sprintf("none in %d bytes of log", len(log)))
@@ -37,7 +36,7 @@ func receiverLogs() []harness.ReceiverScenario {
 		Run: func(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
 			planted := plantedText(r)
 			log, _ := logAfterTraffic(ctx, r)
-			g.Expect(shows(log, []byte(planted))).To(gomega.BeFalse(), harness.Say("no trace of the event's text", "the log shows the planted text "+planted))
+			g.Expect(redact.Shows(log, []byte(planted))).To(gomega.BeFalse(), harness.Say("no trace of the event's text", "the log shows the planted text "+planted))
 			r.Saw(fmt.Sprintf("none in %d bytes of log", len(log)))
 		},
 	}}
@@ -45,10 +44,6 @@ func receiverLogs() []harness.ReceiverScenario {
 
 // plantedText stands for personal data. It is the same for a whole run, so that any scenario can carry it down a path of its own.
 func plantedText(r *harness.Receiver) string { return "private" + r.Template().Series() }
-
-func shows(log, value []byte) bool {
-	return slices.ContainsFunc(redact.Spellings(value), func(form string) bool { return bytes.Contains(log, []byte(form)) })
-}
 
 // logAfterTraffic takes events down each path that may log, and returns the log. Only the first caller of a run gets the forgery.
 func logAfterTraffic(ctx context.Context, r *harness.Receiver) (log []byte, forgery events.Request) {

@@ -8,6 +8,11 @@ import (
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
+// Shows reports whether a text holds a value in any of its [Spellings].
+func Shows(text, value []byte) bool {
+	return slices.ContainsFunc(Spellings(value), func(spelling string) bool { return bytes.Contains(text, []byte(spelling)) })
+}
+
 // Leak reports whether a text shows one of the secrets: whole, without its prefix or as the key's bytes, in any of [Spellings].
 // It is not sure if all that it found is a secret such as "secret" or "development", which the text may hold as a word.
 func Leak(text []byte, secrets ...signature.Secret) (found, sure bool) {

@@ -37,14 +37,20 @@ func overlap(t *testing.T, names []string, test func(t *testing.T, i int)) {
 
 func certify(t *testing.T, build receivers.Build, only ...string) *harness.Report {
 	t.Helper()
+	return certifyWith(t, build, func(config *harness.ReceiverConfig) { config.Only = only })
+}
+
+// certifyWith certifies under a changed configuration, with any scenarios of a user's own beside the catalogue.
+func certifyWith(t *testing.T, build receivers.Build, change func(*harness.ReceiverConfig), own ...harness.ReceiverScenario) *harness.Report {
+	t.Helper()
 	receiver, err := build.Start()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer receiver.Close()
 	config := receiver.Config
-	config.Only = only
-	report, err := harness.CertifyReceiver(t.Context(), config, scenarios.Receivers())
+	change(&config)
+	report, err := harness.CertifyReceiver(t.Context(), config, append(scenarios.Receivers(), own...))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -181,19 +187,10 @@ func TestWorkThatMayBeLostOrLeasedLeavesTheVerdictIncomplete(t *testing.T) {
 // certifyOwn runs a scenario of a user's own, beside those that the patterns select.
 func certifyOwn(t *testing.T, rate float64, own harness.ReceiverScenario, only ...string) *harness.Report {
 	t.Helper()
-	receiver, err := receivers.Build{}.Start()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer receiver.Close()
 	own.ID, own.Level = "receiver.own", harness.Must
-	config := receiver.Config
-	config.Rate, config.Only = rate, append(only, own.ID)
-	report, err := harness.CertifyReceiver(t.Context(), config, append(scenarios.Receivers(), own))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return report
+	return certifyWith(t, receivers.Build{}, func(config *harness.ReceiverConfig) {
+		config.Rate, config.Only = rate, append(only, own.ID)
+	}, own)
 }
 
 func TestALowRateIsNotTakenForAServerThatTakesTurns(t *testing.T) {
@@ -234,18 +231,10 @@ func TestAReceiverThatStopsIsNotJudged(t *testing.T) {
 
 func TestARestartThatLeavesNoSignIsSaidToHaveLeftNone(t *testing.T) {
 	t.Parallel()
-	receiver, err := receivers.Build{}.Start()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer receiver.Close()
-	config := receiver.Config
-	config.Only = []string{"*.after-restart"}
-	config.Restart = func(context.Context, harness.Values) ([]byte, error) { return nil, nil }
-	report, err := harness.CertifyReceiver(t.Context(), config, scenarios.Receivers())
-	if err != nil {
-		t.Fatal(err)
-	}
+	report := certifyWith(t, receivers.Build{}, func(config *harness.ReceiverConfig) {
+		config.Only = []string{"*.after-restart"}
+		config.Restart = func(context.Context, harness.Values) ([]byte, error) { return nil, nil }
+	})
 	if result := report.Results[1]; !strings.Contains(result.Observed, "no sign of a restart") || !strings.Contains(fmt.Sprint(report.Notes), "--restart-cmd") {
 		t.Errorf("%s\nnotes: %s", describe(result), report.Notes)
 	}
@@ -253,21 +242,18 @@ func TestARestartThatLeavesNoSignIsSaidToHaveLeftNone(t *testing.T) {
 
 func TestARestartMayTakeAsLongAsAStart(t *testing.T) {
 	t.Parallel()
-	receiver, err := receivers.Build{}.Start()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer receiver.Close()
-	config := receiver.Config
-	config.Only, config.Wait = []string{"*.after-restart"}, time.Hour
-	var deadline time.Time
-	config.Restart = func(ctx context.Context, values harness.Values) ([]byte, error) {
-		deadline, _ = ctx.Deadline()
-		return receiver.Config.Restart(ctx, values)
-	}
-	began := time.Now()
-	if _, err := harness.CertifyReceiver(t.Context(), config, scenarios.Receivers()); err != nil || deadline.Sub(began) < config.Wait {
-		t.Errorf("the hook was given %s; the error is %v", deadline.Sub(began), err)
+	var began, deadline time.Time
+	certifyWith(t, receivers.Build{}, func(config *harness.ReceiverConfig) {
+		config.Only, config.Wait = []string{"*.after-restart"}, time.Hour
+		restart := config.Restart
+		config.Restart = func(ctx context.Context, values harness.Values) ([]byte, error) {
+			deadline, _ = ctx.Deadline()
+			return restart(ctx, values)
+		}
+		began = time.Now()
+	})
+	if given := deadline.Sub(began); given < time.Hour {
+		t.Errorf("the hook was given %s", given)
 	}
 }
 
