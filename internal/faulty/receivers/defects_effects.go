@@ -248,6 +248,14 @@ func Lingering() Build {
 	}}
 }
 
+// GivingUp returns a receiver that tries its work once, so that no retry is due whether it restarts or not.
+func GivingUp() Build {
+	return Build{Name: "one try", Downstream: true, change: func(r *Receiver) {
+		r.Config.RetryWithin = time.Second
+		r.take = r.queued(func(e event) { _ = r.work(r.ctx, e) })
+	}}
+}
+
 func forgetful(r *Receiver) {
 	keyed(func(e event) string { return fmt.Sprint(r.restarts.Load(), e.id()) })(r)
 }

@@ -184,6 +184,13 @@ func TestWorkThatMayBeLostOrLeasedLeavesTheVerdictIncomplete(t *testing.T) {
 	})
 }
 
+func TestARestartWithNoRetryDueIsNotChecked(t *testing.T) {
+	t.Parallel()
+	if result := certify(t, receivers.GivingUp(), "*.durability.restart").Results[1]; result.Outcome != harness.NotChecked || !strings.Contains(describe(result), "even with no restart") {
+		t.Error(describe(result))
+	}
+}
+
 // certifyOwn runs a scenario of a user's own, beside those that the patterns select.
 func certifyOwn(t *testing.T, rate float64, own harness.ReceiverScenario, only ...string) *harness.Report {
 	t.Helper()
