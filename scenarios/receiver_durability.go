@@ -38,10 +38,11 @@ func durabilityRestart(ctx context.Context, g gomega.Gomega, r *harness.Receiver
 	began := time.Now()
 	first := r.Once(ctx, event, firstAttempt())
 	awaitCall(ctx, r, outage)
-	calls := 0
+	// Calibration's answer may have been a cold start, and a look that long would take in the next retry each time.
+	calls, look := 0, betweenTries+min(r.Latency(), first.Took)
 	for looks := 0; looks < 5 && calls != outage.Calls(); looks++ {
 		calls = outage.Calls()
-		r.Sleep(ctx, betweenTries+r.Latency())
+		r.Sleep(ctx, look)
 	}
 	seen := r.Restart(ctx, outage.Release)
 	retryUnlessAccepted(ctx, r, event, first)

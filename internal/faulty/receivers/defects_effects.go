@@ -83,9 +83,14 @@ func duplicateDefects() []Defect {
 				}
 			})
 		}).calling(),
-		fails("durability.restart", "keeps its retries in memory", `was not made again`, func(r *Receiver) {
-			r.Config.RetryWithin = time.Second
-			r.take = r.queued(func(e event) { r.finishInThisLife(e, time.Second) })
+		fails("durability.restart", "keeps its retries in memory", `was not made again`, retryingInMemory(time.Second)).calling(),
+		fails("durability.restart", "keeps its retries in memory, and is slow with its first answer", `was not made again`, func(r *Receiver) {
+			retryingInMemory(time.Second)(r)
+			var cold sync.Once
+			r.screen = func(*request) int {
+				cold.Do(func() { r.pause(time.Second) })
+				return 0
+			}
 		}).calling(),
 		fails("durability.restart", "keeps one of its two jobs in memory", `was not made again`, func(r *Receiver) {
 			r.Config.RetryWithin = time.Second
@@ -235,11 +240,18 @@ func (r *Receiver) finishInThisLife(e event, gap time.Duration) bool {
 	return true
 }
 
+// retryingInMemory answers at once, and keeps its retries where a restart ends them.
+func retryingInMemory(gap time.Duration) func(*Receiver) {
+	return func(r *Receiver) {
+		r.Config.RetryWithin = time.Second
+		r.take = r.queued(func(e event) { r.finishInThisLife(e, gap) })
+	}
+}
+
 // Lingering returns a receiver that keeps its retries in memory, and goes on with them for a while when it is told to stop.
 func Lingering() Build {
 	return Build{Name: "retries in memory, and a slow stop", Downstream: true, change: func(r *Receiver) {
-		r.Config.RetryWithin = time.Second
-		r.take = r.queued(func(e event) { r.finishInThisLife(e, 300*time.Millisecond) })
+		retryingInMemory(300 * time.Millisecond)(r)
 		r.Config.Restart = func(context.Context, harness.Values) ([]byte, error) {
 			r.pause(500 * time.Millisecond)
 			r.restart()

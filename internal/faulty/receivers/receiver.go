@@ -5,6 +5,7 @@ package receivers
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -156,7 +157,20 @@ func (r *Receiver) countBoth() { r.Config.Effects = r.booked }
 func (r *Receiver) restart() {
 	r.pause(50 * time.Millisecond)
 	r.restarts.Add(1)
+	r.acceptWaiting()
 	r.server.CloseClientConnections()
+}
+
+// acceptWaiting returns once the server knows of each connection made so far. The end of a real process also closes those that
+// wait to be accepted. They are accepted in order, so it is enough to see one more served.
+func (r *Receiver) acceptWaiting() {
+	conn, err := new(net.Dialer).DialContext(r.ctx, "tcp", r.server.Listener.Addr().String())
+	if err != nil {
+		return // the receiver has been closed
+	}
+	defer conn.Close()
+	_ = conn.(*net.TCPConn).CloseWrite()
+	_, _ = io.Copy(io.Discard, conn)
 }
 
 // Close stops the receiver and its work.
