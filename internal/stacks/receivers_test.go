@@ -22,6 +22,8 @@ type expectation struct {
 	whole bool
 	// racy is a scenario whose defect is there, but shows only if the timing falls right.
 	racy string
+	// only, if set, is the one scenario to run.
+	only string
 }
 
 func python(modules string) string { return "/usr/bin/python3 -c 'import " + modules + "'" }
@@ -34,7 +36,7 @@ func TestReceivers(t *testing.T) {
 		django  = stack{[]string{recipes + "django"}, []string{python("django"), "command -v gunicorn && command -v sqlite3"}}
 		express = stack{[]string{recipes + "express"}, []string{"NODE_PATH=/usr/share/nodejs node -r express -e ''"}}
 		laravel = stack{[]string{"testdata/laravel-skeleton", recipes + "laravel"}, []string{
-			`php -r 'require "Illuminate/autoload.php"; require "GuzzleHttp/autoload.php"; new PDO("sqlite::memory:");'`, "command -v sqlite3",
+			`php -r 'require "Illuminate/autoload.php"; require "GuzzleHttp/autoload.php"; new PDO("sqlite::memory:");'`, "command -v sqlite3 && command -v pkill",
 		}}
 	)
 	expectations := []expectation{{
@@ -42,7 +44,7 @@ func TestReceivers(t *testing.T) {
 		want: outcomes{
 			// PHP's json_decode refuses half a surrogate pair.
 			harness.Warn: "accept.awkward-json",
-			harness.Pass: "duplicate.after-failure limits.slow-downstream logs.no-secret logs.no-payload",
+			harness.Pass: "duplicate.after-failure duplicate.after-restart durability.restart limits.slow-downstream logs.no-secret logs.no-payload",
 		},
 	}, {
 		name: "laravel-hurried", stack: laravel.with("testdata/laravel"),
@@ -78,6 +80,9 @@ func TestReceivers(t *testing.T) {
 				accept.large-body accept.unknown-version logs.no-payload`,
 		},
 	}, {
+		name: "express-in-memory", stack: express.with("testdata/express-in-memory"), only: "durability.restart",
+		want: outcomes{harness.Fail: "durability.restart"},
+	}, {
 		name: "flask", stack: flask,
 		// Stripe's library bounds a timestamp on one side only.
 		want: outcomes{harness.Warn: "replay.future", harness.Pass: "duplicate.concurrent"},
@@ -108,11 +113,18 @@ func TestReceivers(t *testing.T) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, e := range expectations {
-		running.Go(func() { t.Run(e.name, func(t *testing.T) { e.check(t, e.stack.start(t).certify(t, conform)) }) })
+		running.Go(func() { t.Run(e.name, func(t *testing.T) { e.check(t, e.stack.start(t).certify(t, conform, e.flags()...)) }) })
 	}
 	running.Go(func() {
 		t.Run("flask-race", func(t *testing.T) { raceIsAlwaysCaught(t, conform, flask.with("testdata/flask")) })
 	})
+}
+
+func (e expectation) flags() []string {
+	if e.only == "" {
+		return nil
+	}
+	return []string{"--only", "receiver." + e.only}
 }
 
 func (e expectation) check(t *testing.T, report harness.Report) {
@@ -154,9 +166,10 @@ func raceIsAlwaysCaught(t *testing.T, conform string, racy stack) {
 		runs = 20
 	}
 	server := racy.start(t)
+	caught := expectation{only: "duplicate.concurrent", want: outcomes{harness.Fail: "duplicate.concurrent"}}
 	for range runs {
-		report := server.certify(t, conform, "--only", "receiver.duplicate.concurrent")
-		expectation{want: outcomes{harness.Fail: "duplicate.concurrent"}}.check(t, report)
+		report := server.certify(t, conform, caught.flags()...)
+		caught.check(t, report)
 		t.Log(report.Results[len(report.Results)-1].Observed)
 	}
 }

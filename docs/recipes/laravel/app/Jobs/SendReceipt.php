@@ -11,7 +11,7 @@ class SendReceipt implements ShouldQueue
     use Dispatchable;
 
     public $tries = 5;
-    public $backoff = [1, 10, 60, 600];
+    public $backoff = [3, 10, 60, 600];
 
     public function __construct(private string $event, private string $invoice) {}
 
