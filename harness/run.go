@@ -36,7 +36,7 @@ type Options struct {
 	Credentials []string
 	// Observer, if set, follows the run.
 	Observer Observer
-	// Reproduce, if set, returns the command that runs one scenario again.
+	// Reproduce, if set, returns the command that runs one scenario again, or all of them if the id is empty.
 	Reproduce func(id string) string
 }
 
@@ -157,6 +157,9 @@ func (r *runner[S]) try(ctx context.Context, scenario Scenario[S], alone bool) *
 		ID: scenario.ID, Level: scenario.Level, Outcome: Pass, Requirement: scenario.Requirement,
 		Why: scenario.Why, Fix: scenario.Fix, Extended: scenario.Needs.extended(),
 	}}
+	if scenario.Needs&Logs == 0 {
+		t.shownBy = scenario.ID
+	}
 	t.play(ctx, func(g gomega.Gomega) {
 		handle := r.subject.bind(t)
 		// A calibration that was cut short has not learnt enough to say what applies.
@@ -196,7 +199,7 @@ func (r *run) publish(t *Trial) Result {
 		result.Fix = ""
 	case Fail, Warn, Error:
 		if r.Reproduce != nil {
-			result.Reproduce = r.Reproduce(result.ID)
+			result.Reproduce = r.Reproduce(t.shownBy)
 		}
 	}
 	// The scenario's fix is for a defect of the subject, which an error does not show.

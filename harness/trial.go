@@ -26,6 +26,8 @@ type Trial struct {
 	alone bool
 	// fix is the scenario's own.
 	fix string
+	// shownBy is the scenario to run again. It is empty for one that reads the log, which any other may have filled.
+	shownBy string
 
 	mu       sync.Mutex
 	result   Result

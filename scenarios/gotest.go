@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"testing"
 
 	"github.com/webhook-conform/conform/harness"
@@ -39,7 +40,7 @@ func runSubtests(t *testing.T, rules []harness.Rule, options harness.Options, ce
 		return nil
 	}
 	if options.Reproduce == nil {
-		options.Reproduce = func(id string) string { return "go test -run '^" + t.Name() + "$/^" + id + "$'" }
+		options.Reproduce = func(id string) string { return "go test -run '^" + t.Name() + "$/^" + cmp.Or(id, ".*") + "$'" }
 	}
 	outcome = testrun.Run(t.Context(), rules, started, options, certify)
 	for i, turn := range turns {

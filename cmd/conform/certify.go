@@ -69,7 +69,12 @@ func (c *certifyFlags) certify(read func(path string) error, run func(context.Co
 		return err
 	}
 	options.Observer = out
-	options.Reproduce = func(id string) string { return again + " --only " + id }
+	options.Reproduce = func(id string) string {
+		if id == "" {
+			return again
+		}
+		return again + " --only " + id
+	}
 	result, err := run(c.cmd.Context(), options)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@
 package specs
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -26,7 +27,7 @@ func describe(text, side string, rules []harness.Rule, prepare func() (harness.O
 		ginkgo.BeforeAll(func(ctx context.Context) {
 			options, certify := prepare()
 			if options.Reproduce == nil {
-				options.Reproduce = func(id string) string { return "go test -ginkgo.label-filter=" + id }
+				options.Reproduce = func(id string) string { return "go test -ginkgo.label-filter=" + cmp.Or(id, side) }
 			}
 			outcome = testrun.Run(ctx, rules, selected(rules), options, certify)
 			// With no calibration, each spec would merely be skipped.

@@ -277,3 +277,16 @@ func TestARefusalOfCalibrationIsPutDownToTheEncoder(t *testing.T) {
 		}
 	}
 }
+
+func TestAFindingInTheLogIsReproducedByTheWholeRun(t *testing.T) {
+	t.Parallel()
+	defects := receivers.Defects()
+	leak := defects[slices.IndexFunc(defects, func(d receivers.Defect) bool { return d.Name == "logs the body when its call fails" })]
+	report := certifyWith(t, leak.Build, func(config *harness.ReceiverConfig) {
+		config.Only = append(leak.Beside, leak.Scenario)
+		config.Reproduce = func(id string) string { return "again <" + id + ">" }
+	})
+	if result := report.Results[2]; result.ID != leak.Scenario || result.Reproduce != "again <>" {
+		t.Errorf("%s\n  again    %s", describe(result), result.Reproduce)
+	}
+}
