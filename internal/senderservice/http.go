@@ -1,8 +1,6 @@
 package senderservice
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -16,6 +14,7 @@ import (
 	"time"
 
 	"github.com/webhook-conform/conform/internal/bodies"
+	"github.com/webhook-conform/conform/internal/strictjson"
 	"github.com/webhook-conform/conform/reference/sender"
 )
 
@@ -172,21 +171,8 @@ func checkQuery(r *http.Request) error {
 }
 
 func decode[In any](body []byte, in *In) error {
-	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {
-		return nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(in)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		kind, _, _ := strings.Cut(wrong.Value, " ")
-		return fmt.Errorf("%w JSON: %s cannot be this %s", sender.ErrInvalid, cmp.Or(wrong.Field, "the request"), kind)
-	}
-	if err != nil {
-		return fmt.Errorf("%w JSON: %.200s", sender.ErrInvalid, strings.TrimPrefix(err.Error(), "json: "))
-	}
-	if decoder.InputOffset() != int64(len(body)) {
-		return fmt.Errorf("%w JSON: more follows the first value", sender.ErrInvalid)
+	if err := strictjson.Decode(body, in); err != nil {
+		return fmt.Errorf("%w JSON: %w", sender.ErrInvalid, err)
 	}
 	return nil
 }

@@ -177,7 +177,7 @@ func TestTokensAndRefusals(t *testing.T) {
 	c.expect(400, "POST /events?tenant=them", `{"type":"t"}`, "error", "in the JSON")
 	c.expect(202, "POST /events", `{"type":"t","id":null,"data":{},"body":null}`, "id", "evt_")
 	c.expect(400, "POST /events", `{"typ":"t"}`, "error", `unknown field "typ"`)
-	c.expect(400, "POST /events", `{"type":"t"}{"type":"t"}`, "error", "more follows")
+	c.expect(400, "POST /events", `{"type":"t"}{"type":"t"}`, "error", "text follows")
 	c.expect(400, "POST /endpoints", `{"types":"t"}`, "error", "types cannot be this string")
 	c.expect(400, "GET /deliveries?status=dead", "", "error", `no "status"`)
 	c.expect(400, "POST /redrive?tenat=us", `{"all":true}`, "error", `no "tenat"`)

@@ -55,7 +55,7 @@ func TestEndpoints(t *testing.T) {
 	r.Expect(made.Body + r.ok("GET /api/endpoints", "").Body + r.ok("GET /api/endpoints/a", "").Body).NotTo(ContainSubstring(testSecret))
 
 	for body, want := range map[string]string{
-		`{"script":"200,5O3"}`: `step 2 ("5O3")`, `{"scrip":"200"}`: `unknown field "scrip"`, `{"script":200}`: "script must be of type string",
+		`{"script":"200,5O3"}`: `step 2 ("5O3")`, `{"scrip":"200"}`: `unknown field "scrip"`, `{"script":200}`: "script cannot be this number",
 		``: "the script is empty", `[]`: "JSON object", `{"script":"200"} x`: "text follows", `{"script":"200","secret":"s"}`: "needs a scheme",
 		`{"script":"200","scheme":"./openapi.yaml"}`: "scheme", `{"script":"200","headers":{"A":"b\r\nC: d"}}`: "line break",
 	} {

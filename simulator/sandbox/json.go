@@ -2,12 +2,13 @@ package sandbox
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/webhook-conform/conform/internal/strictjson"
 )
 
 const maxControlBody = 1 << 20
@@ -69,19 +70,8 @@ func decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d KiB", maxControlBody>>10)
 	}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); err != nil || len(data) == 0 {
-		return err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return fmt.Errorf("%s must be of type %s, not %s", wrong.Field, wrong.Type.Kind(), wrong.Value)
-	} else if ok {
-		return errors.New("the body must be a JSON object")
-	}
-	if err == nil && decoder.InputOffset() < int64(len(data)) {
-		err = errors.New("text follows the object")
+	if err == nil {
+		err = strictjson.Decode(data, into)
 	}
 	if err != nil {
 		return fmt.Errorf("reading the body as JSON: %w", err)
