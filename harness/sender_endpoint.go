@@ -230,6 +230,11 @@ func (e *Endpoint) Attempts() (attempts []simulator.Request) {
 	return attempts
 }
 
+// failedSince reports whether an attempt that came after a time got no 2xx.
+func (e *Endpoint) failedSince(t time.Time) bool {
+	return slices.ContainsFunc(e.Attempts(), func(r simulator.Request) bool { return r.Arrived.After(t) && r.Status/100 != 2 })
+}
+
 // AttemptsOf returns the attempts of one event at this endpoint.
 func (e *Endpoint) AttemptsOf(event *Emitted) (attempts []simulator.Request) {
 	e.s.r.look(func() { attempts = slices.Clone(e.attempts[event.Marker]) })

@@ -182,6 +182,11 @@ func (e *Emitted) Arrives(ctx context.Context) bool {
 		}
 	})
 	came := e.arrives(ctx, patience)
+	// A sender that keeps one line for each endpoint may still be retrying the events ahead.
+	for since := e.Started; !came && e.endpoint.failedSince(since) && time.Since(e.Started) < r.Budget; {
+		since = time.Now()
+		came = e.arrives(ctx, patience+e.endpoint.Asks)
+	}
 	r.look(func() {
 		if came {
 			r.lost = 0

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 // Senders returns the sender catalogue.
 func Senders() []harness.SenderScenario {
 	return slices.Concat(
-		senderRequests(), senderSuccess(), senderRetries(), senderRetryContent(), senderSchedule(), senderRetryAfter(),
+		senderRequests(), senderSuccess(), senderRetries(), senderRetryContent(), senderSchedule(), senderBounds(), senderRetryAfter(),
 		senderGone(), senderTimeouts(), senderResponses(), senderRedirects(), senderDestinations(), senderNames(), senderChecks(),
 		senderIsolation(), senderDurability(), senderOrder(), senderLogs(),
 	)
@@ -100,6 +101,20 @@ func failingEvent(ctx context.Context, s *harness.Sender, failures int) *harness
 	status := s.Control(ctx)
 	s.Sent(fmt.Sprintf("an event whose first %s got %d", plain.Count(failures, "attempt"), status))
 	return s.Register(ctx, fmt.Sprintf("%dx%d,200", status, failures)).Emit(ctx, nil)
+}
+
+// answerByArrival lets an endpoint's answer depend on which of its events it is, counted from 0 in the order in which they came.
+func answerByArrival(e *harness.Endpoint, answer func(nth int, attempt *simulator.Request) simulator.Step) {
+	var mu sync.Mutex
+	var markers []string
+	e.Answer = func(attempt *simulator.Request) simulator.Step {
+		mu.Lock()
+		defer mu.Unlock()
+		if !slices.Contains(markers, attempt.Event) {
+			markers = append(markers, attempt.Event)
+		}
+		return answer(slices.Index(markers, attempt.Event), attempt)
+	}
 }
 
 // resentMostly says how many events were sent again, if most were. At-least-once delivery allows a rare duplicate.

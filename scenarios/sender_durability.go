@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -99,12 +98,7 @@ func exhaust(ctx context.Context, s *harness.Sender) (event *harness.Emitted, me
 	s.Sent("an event that failed until the sender gave up")
 	event = e.Register(ctx).Emit(ctx, nil)
 	n := len(event.Exhaust(ctx))
-	for deadline := time.Now().Add(s.Slack()); ; s.Sleep(ctx, s.Margin()) {
-		last := time.Now().After(deadline)
-		if state = event.State(ctx); state != harness.StatePending || last {
-			break
-		}
-	}
+	state = lastState(ctx, s, event)
 	needGivenUp(s, state)
 	if schedule := s.Policy().Schedule; len(event.Attempts()) > n || schedule != nil && n > len(schedule)+1 && state != harness.StateFailed {
 		s.RetryAlone()
@@ -166,46 +160,10 @@ func senderSurvivesRestart(ctx context.Context, g gomega.Gomega, s *harness.Send
 		s.NotChecked("the retries may have been over before the restart hook was", "Give the sender a longer schedule for the test, and declare it.")
 	}
 	g.Expect(came).To(gomega.BeTrue(), harness.Say("a retry after the restart", fmt.Sprintf("none within %s, though a new event was delivered", plain.Approx(wait))))
-}
-
-func senderOrder() []harness.SenderScenario {
-	return []harness.SenderScenario{{
-		ID: "sender.order.per-resource", Level: harness.Must,
-		Requirement: "A later event about a resource waits for an earlier one that is being retried.",
-		Why:         "Subscribers who were promised order would apply the older change last.",
-		Fix:         "Hold an event back while an earlier one for the same endpoint and resource is pending.",
-		Unless: func(s *harness.Sender) string {
-			if s.Policy().Ordering != "per-resource" {
-				return "the policy promises no order"
-			}
-			return ""
-		},
-		Run: func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-			status, failures := s.Control(ctx), failuresToPlay(s, 3)
-			s.Sent(fmt.Sprintf("an event that got %d at first, and then another with the same {resource}", status))
-			e := s.NewEndpoint("200")
-			var firstMarker atomic.Pointer[string]
-			e.Answer = func(attempt *simulator.Request) simulator.Step {
-				firstMarker.CompareAndSwap(nil, new(attempt.Event))
-				if *firstMarker.Load() == attempt.Event && attempt.Attempt <= failures {
-					return simulator.Step{Status: status, Delay: holdFor(s, 200*time.Millisecond)}
-				}
-				return simulator.Step{}
-			}
-			about := harness.Values{"resource": "cfr" + strings.ToLower(rand.Text()[:13])}
-			earlier := e.Register(ctx).Emit(ctx, about)
-			earlier.First(ctx)
-			later := e.Emit(ctx, about)
-			delivered := needRetries(ctx, s, earlier, failures+1)[failures].Arrived
-			overtook := later.First(ctx).Arrived.Before(delivered)
-			if !overtook && delivered.Sub(later.Started) < 2*s.Calibration().Latency+s.Margin()/3 {
-				s.RetryAlone()
-				s.NotChecked("the earlier event was delivered before the later one could overtake it", "Give the sender a longer schedule for the test.")
-			}
-			s.Observe(harness.AspectOrdering, map[bool]string{true: "not kept", false: "kept for one resource"}[overtook])
-			g.Expect(overtook).To(gomega.BeFalse(), harness.Say("the later event waits", "it came while the earlier one was still being retried"))
-		},
-	}}
+	attempts := event.Attempts()
+	if was, is := s.EventID(attempts[0]), s.EventID(attempts[before]); is != was {
+		s.Warn(fmt.Sprintf("the id %q", was), fmt.Sprintf("it came back as %q, so a receiver would take it for a new event", is))
+	}
 }
 
 func senderLogs() []harness.SenderScenario {

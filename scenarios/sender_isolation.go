@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -83,9 +84,16 @@ func senderIsolatesSlowEndpoint(ctx context.Context, g gomega.Gomega, s *harness
 		arrived = event.Attempts()[0].Arrived
 	}
 	waited := arrived.Sub(event.Started)
-	held := !came || waited > usual && slices.ContainsFunc(slow.Attempts(), func(r simulator.Request) bool {
+	hung := slow.Attempts()
+	ahead := slices.IndexFunc(hung, func(r simulator.Request) bool {
 		return r.HasEnded() && r.Ended.After(event.Started) && r.Ended.Before(arrived.Add(s.Margin()/3))
 	})
+	held := !came || ahead >= 0 && waited > usual
+	if !held && ahead >= 0 && waited > hung[ahead].Ended.Sub(hung[ahead].Arrived)/2 {
+		s.RetryAlone()
+		s.NotChecked(fmt.Sprintf("it arrived after %s, as the hanging attempts ended, and an ordinary event may take as long", plain.Approx(waited)),
+			"For the test, give the sender a longer timeout, or poll its queue more often.")
+	}
 	if held {
 		s.RetryAlone()
 	}
@@ -97,18 +105,21 @@ func senderIsolatesSlowEndpoint(ctx context.Context, g gomega.Gomega, s *harness
 func senderFansOut(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	const single = "an event goes to only one endpoint of its group"
 	status := s.Control(ctx)
-	s.Sent(fmt.Sprintf("3 events for two endpoints, one of which answered %d at first", status))
-	failing, healthy := s.Register(ctx, fmt.Sprint(status, ",200")), s.NewEndpoint("200")
-	failing.Label, healthy.Label = "failing", "healthy"
-	if healthy.Join(failing); !healthy.Offer(ctx) {
+	s.Sent(fmt.Sprintf("3 events for three endpoints, the second of which answered %d at first", status))
+	// A loop that ends at the first failure repeats only the endpoints that it takes before it, in whichever order it goes.
+	first, failing, last := s.Register(ctx, "200"), s.NewEndpoint(fmt.Sprint(status, ",200")), s.NewEndpoint("200")
+	first.Label, failing.Label, last.Label = "healthy", "failing", "healthy too"
+	if failing.Join(first); !failing.Offer(ctx) {
 		s.RetryAlone()
 		s.NotApplicable("the sender refuses a second endpoint in one group")
 	}
+	last.Join(first)
+	last.Offer(ctx) // two may be the sender's limit
 	events := failing.EmitMany(ctx, 3)
-	both := func() bool { return len(failing.Attempts()) > 0 && len(healthy.Attempts()) > 0 }
-	if !s.Until(ctx, 2*s.Slack(), both) {
+	healthy := func() bool { return len(first.Attempts())+len(last.Attempts()) > 0 }
+	if !s.Until(ctx, 2*s.Slack(), func() bool { return len(failing.Attempts()) > 0 && healthy() }) {
 		s.RetryAlone()
-		if len(healthy.Attempts()) == 0 {
+		if !healthy() {
 			events[0].First(ctx)
 		}
 		s.NotApplicable(single)
@@ -117,7 +128,9 @@ func senderFansOut(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		needRetries(ctx, s, event, 2)
 	}
 	s.Sleep(ctx, s.Margin())
-	s.HoldsAlone(g, "each event once at the healthy endpoint", func() string { return resentMostly(events, healthy.AttemptsOf) })
+	s.HoldsAlone(g, "each event once at a healthy endpoint", func() string {
+		return cmp.Or(resentMostly(events, first.AttemptsOf), resentMostly(events, last.AttemptsOf))
+	})
 }
 
 func senderStopsAfterRemoval(ctx context.Context, g gomega.Gomega, s *harness.Sender) {

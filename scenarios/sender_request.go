@@ -137,21 +137,7 @@ func senderRequests() []harness.SenderScenario {
 		Requirement: "After a rotation, events are signed with the new secret.",
 		Why:         "A subscriber who rotates a leaked secret would go on having to trust it, or lose every event.",
 		Fix:         "Read the secret for each attempt, or drop the cached signer when it changes.",
-		Run: func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-			s.Sent("an event, a rotation, and more events")
-			e := s.Register(ctx, "200")
-			needSignature(s, e.Emit(ctx, nil).First(ctx))
-			e.Rotate(ctx)
-			var verdict signature.Explanation
-			// Workers may take a moment to hear of the change.
-			for deadline := time.Now().Add(s.Slack()); ; s.Sleep(ctx, s.Slack()/4) {
-				last := time.Now().After(deadline)
-				if verdict = signedWith(s, e.Secrets()[0], e.Emit(ctx, nil).First(ctx)); verdict.Valid() || last {
-					break
-				}
-			}
-			g.Expect(verdict.Valid()).To(gomega.BeTrue(), harness.Say("a signature under the new secret", verdict.Text))
-		},
+		Run:         senderRotates,
 	}}
 }
 

@@ -59,7 +59,7 @@ func senderTimeouts() []harness.SenderScenario {
 				expected = "the sender hangs up within a minute, or declares a longer policy.timeout"
 			}
 			// Once it has the status, a sender may go on without closing the body. Before that, an open request is still waiting.
-			if !attempt.HasEnded() && strings.HasPrefix(stall.name, "drip-body") && (len(event.Attempts()) > 1 || event.State(ctx) == harness.StateDelivered) {
+			if !attempt.HasEnded() && strings.HasPrefix(stall.name, "drip-body") && wentOn(ctx, s, event) {
 				g.Expect(attempt.HungUp).To(gomega.BeZero())
 				s.Warn(expected, "it went on, but left the connection open")
 				return
@@ -72,6 +72,9 @@ func senderTimeouts() []harness.SenderScenario {
 			if timeout > 0 && took > timeout*3/2 {
 				s.RetryAlone() // a stall of the harness sets off a timeout for each read, which would pass for a deadline
 			}
+			if timeout > 0 && took > 2*timeout+s.Margin() {
+				s.Warn(expected, fmt.Sprintf("it hung up only after %s", took))
+			}
 			s.Saw(fmt.Sprintf("it hung up after %s", took))
 			if stall.name == "hang" {
 				s.Observe(harness.AspectTimeout, took.String())
@@ -79,6 +82,21 @@ func senderTimeouts() []harness.SenderScenario {
 		}
 		return stall.name
 	})
+}
+
+// wentOn reports whether the sender has finished with an attempt that it left open. A further attempt shows that only if it comes
+// by the schedule: a queue also makes one when a lease runs out, while the first still holds its worker.
+func wentOn(ctx context.Context, s *harness.Sender, event *harness.Emitted) bool {
+	attempts := event.Attempts()
+	if len(attempts) == 1 {
+		return event.State(ctx) == harness.StateDelivered
+	}
+	timeout := s.Policy().Timeout
+	onTime := attempts[1].Arrived.Sub(attempts[0].Arrived) <= timeout+s.FirstGap(ctx)+s.Margin()
+	if !onTime && timeout == 0 {
+		s.NotChecked("the first attempt stayed open, and a late second one may come from a timeout or from a lease", "Declare policy.timeout.")
+	}
+	return onTime
 }
 
 func senderResponses() []harness.SenderScenario {

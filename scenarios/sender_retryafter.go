@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -76,55 +77,79 @@ func senderHonoursRetryAfter(ctx context.Context, g gomega.Gomega, s *harness.Se
 	s.Saw(seen)
 }
 
+// junkWait is an answer with a Retry-After that must not be taken at its word.
+type junkWait struct {
+	status        int
+	option, value string
+	huge          bool
+}
+
+func (j junkWait) String() string {
+	return fmt.Sprintf("%d with Retry-After: %s", j.status, cmp.Or(unless(j.option == "retry-after-date", "a date "+j.value+" s ahead"), j.value))
+}
+
 func senderSurvivesRetryAfter(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-	p := s.Policy()
-	usual := usualGap(ctx, s)
-	// 9999999999 s overflows 64 bits of nanoseconds, and the next does not fit in 64 bits at all.
-	junk := []string{"-5", "soon", "9999999999", "99999999999999999999"}
-	const firstHuge = 2
-	s.Sent(fmt.Sprintf("events answered 503 with each Retry-After of %q", junk))
-	least, _ := p.Gap(0)
-	if least == 0 && usual > 100*time.Millisecond {
-		least = usual / 8 // far enough below the control that jitter does not reach it with every event
+	const raw = "retry-after-raw"
+	// 23 days still fit in 32 bits of milliseconds, so only a cap shortens them.
+	const days = "2000000"
+	junk := []junkWait{
+		{503, raw, days, true}, {503, "retry-after-date", days, true}, {503, raw, "-5", false}, {503, raw, "soon", false},
+		// The first overflows 64 bits of nanoseconds, and the second does not fit in 64 bits at all.
+		{503, raw, "9999999999", true}, {503, raw, "99999999999999999999", true},
+		// Many senders read the header only beside this status.
+		{429, raw, days, true}, {429, raw, "-5", false},
 	}
-	failures := failuresToPlay(s, 3)
+	usual := usualGap(ctx, s)
+	s.Sent("events answered 503 or 429, with a Retry-After that was negative, nonsense, 23 days in seconds or as a date, or too large to store")
 	s.Together(len(junk), func(i int) {
-		e := s.NewEndpoint(fmt.Sprintf("503x%d:retry-after-raw=%s,200", failures, junk[i]))
-		if e.Label = "Retry-After: " + junk[i]; i >= firstHuge {
-			if e.Asks = p.RetryAfterMax; e.Asks == 0 {
-				e.Asks = min(65*time.Second, s.Budget()/2)
-			}
-		}
-		var gaps []time.Duration
-		events := e.Register(ctx).EmitMany(ctx, 3)
-		for _, event := range events {
-			attempts := event.Await(ctx, 2)
-			if len(attempts) < 2 && i >= firstHuge && p.RetryAfterMax == 0 {
-				s.NotChecked(fmt.Sprintf("no retry came within %s of %s, and a long cap cannot be told from none", e.Asks, e.Label),
-					"Give the sender a short cap on Retry-After for the test, and declare it as policy.retry_after_max.")
-			}
-			if len(attempts) < 2 {
-				s.RetryAlone()
-			}
-			g.Expect(len(attempts)).To(gomega.BeNumerically(">", 1),
-				harness.Say(fmt.Sprintf("a retry within %s", plain.Approx(e.Asks+s.FirstGap(ctx))), "none came after "+e.Label))
-			gaps = append(gaps, harness.Gap(attempts, 0))
-		}
-		gap := slices.Max(gaps)
-		if declared, _ := p.Gap(0); declared > 0 {
-			gap = slices.Min(gaps)
-		}
-		expectNoSooner(g, s, gap, least, harness.Say("no retry sooner than usual", fmt.Sprintf("a retry after %s, for %s", plain.Approx(gap), e.Label)))
-		// A delay of the machine's can hide a burst in a short first gap, but hardly in the longer ones. A wait near the cap is no burst.
-		for n := 1; n < failures && (e.Asks == 0 || gap < e.Asks/2); n++ {
-			if attempts := events[0].Await(ctx, n+2); len(attempts) > n+1 {
-				later, _ := p.Gap(n)
-				expectNoSooner(g, s, harness.Gap(attempts, n), min(later, cmp.Or(e.Asks, later)), harness.Say("no retry sooner than usual",
-					fmt.Sprintf("attempt %d came after %s, for %s", n+2, plain.Approx(harness.Gap(attempts, n)), e.Label)))
-			}
-		}
-		if i == firstHuge {
-			s.Observe(harness.AspectRetryAfter, fmt.Sprintf("a huge value waits %s", plain.Approx(medianOf(gaps))))
+		if gap := expectJunkSurvived(ctx, g, s, junk[i], usual); i == 0 {
+			s.Observe(harness.AspectRetryAfter, fmt.Sprintf("a huge value waits %s", plain.Approx(gap)))
 		}
 	})
+}
+
+// expectJunkSurvived returns the wait that the answer caused.
+func expectJunkSurvived(ctx context.Context, g gomega.Gomega, s *harness.Sender, junk junkWait, usual time.Duration) time.Duration {
+	p, failures := s.Policy(), failuresToPlay(s, 3)
+	e := s.NewEndpoint(fmt.Sprintf("%dx%d:%s=%s,200", junk.status, failures, junk.option, junk.value))
+	if e.Label = junk.String(); junk.huge {
+		e.Asks = cmp.Or(p.RetryAfterMax, min(65*time.Second, s.Budget()/2))
+	}
+	events := e.Register(ctx).EmitMany(ctx, 3)
+	// Whether a 429 is retried at all is for its own scenario to judge.
+	if junk.status == http.StatusTooManyRequests && len(s.Register(ctx, "429,200").Emit(ctx, nil).Await(ctx, 2)) < 2 {
+		s.RetryAlone()
+		return 0
+	}
+	var gaps []time.Duration
+	for _, event := range events {
+		attempts := event.Await(ctx, 2)
+		if len(attempts) < 2 && junk.huge && p.RetryAfterMax == 0 {
+			s.NotChecked(fmt.Sprintf("no retry came within %s of %s, and a long cap cannot be told from none", e.Asks, e.Label),
+				"Give the sender a short cap on Retry-After for the test, and declare it as policy.retry_after_max.")
+		}
+		if len(attempts) < 2 {
+			s.RetryAlone()
+		}
+		g.Expect(len(attempts)).To(gomega.BeNumerically(">", 1),
+			harness.Say(fmt.Sprintf("a retry within %s", plain.Approx(e.Asks+s.FirstGap(ctx))), "none came after "+e.Label))
+		gaps = append(gaps, harness.Gap(attempts, 0))
+	}
+	gap := slices.Max(gaps)
+	least, _ := p.Gap(0)
+	if least > 0 {
+		gap = slices.Min(gaps)
+	} else if usual > 100*time.Millisecond {
+		least = usual / 8 // far enough below the control that jitter does not reach it with every event
+	}
+	expectNoSooner(g, s, gap, least, harness.Say("no retry sooner than usual", fmt.Sprintf("a retry after %s, for %s", plain.Approx(gap), e.Label)))
+	// A delay of the machine's can hide a burst in a short first gap, but hardly in the longer ones. A wait near the cap is no burst.
+	for n := 1; n < failures && (e.Asks == 0 || gap < e.Asks/2); n++ {
+		if attempts := events[0].Await(ctx, n+2); len(attempts) > n+1 {
+			later, _ := p.Gap(n)
+			expectNoSooner(g, s, harness.Gap(attempts, n), min(later, cmp.Or(e.Asks, later)), harness.Say("no retry sooner than usual",
+				fmt.Sprintf("attempt %d came after %s, for %s", n+2, plain.Approx(harness.Gap(attempts, n)), e.Label)))
+		}
+	}
+	return medianOf(gaps)
 }

@@ -18,6 +18,12 @@ const clockGrain = 10 * time.Millisecond
 // leastGrowth is the smallest difference between gaps that is taken for a schedule's, where none is declared.
 const leastGrowth = 30 * time.Millisecond
 
+// steadyCount is how many gaps of a schedule are followed on many events.
+const steadyCount = 4
+
+// atOnce is the longest gap that is no wait.
+const atOnce = 50 * time.Millisecond
+
 func senderSchedule() []harness.SenderScenario {
 	return []harness.SenderScenario{{
 		ID: "sender.retry.backoff", Level: harness.Must,
@@ -31,40 +37,7 @@ func senderSchedule() []harness.SenderScenario {
 		Why:         "After an outage every retry would arrive in the same instant, and cause the next one.",
 		Fix:         "Move each gap by a random share, such as 20% either way.",
 		Run:         senderJitters,
-	}, {
-		ID: "sender.retry.bounded", Level: harness.Must,
-		Requirement: "An event that keeps failing gets its declared attempts, and then no more.",
-		Why:         "Endless retries to dead endpoints fill the queue, and giving up early loses events that were promised a retry.",
-		Fix:         "Count the attempts, and move the event to a dead-letter state after the last.",
-		Run: func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-			status, schedule := s.Control(ctx), s.Policy().Schedule
-			s.Sent(fmt.Sprintf("an event that always got %d", status))
-			event := s.Register(ctx, fmt.Sprint(status)).Emit(ctx, nil)
-			n := len(event.Exhaust(ctx))
-			s.Observe(harness.AspectAttempts, fmt.Sprint(n))
-			expected, most := plain.Count(len(schedule)+1, "attempt"), len(schedule)+1
-			if schedule == nil {
-				expected, most = "an end to the attempts", n
-				g.Expect(n).To(gomega.BeNumerically("<", 100), harness.Say(expected, "100 attempts, and still going"))
-				needGivenUp(s, event.State(ctx))
-			}
-			s.HoldsAlone(g, expected, func() string {
-				if n := len(event.Attempts()); n != most {
-					return plain.Count(n, "attempt")
-				}
-				return ""
-			})
-			s.Saw(plain.Count(n, "attempt") + ", and then silence")
-		},
 	}}
-}
-
-// needGivenUp ends the trial if a silence was taken for the end of a schedule that is not declared, and the sender says otherwise.
-func needGivenUp(s *harness.Sender, state harness.DeliveryState) {
-	if s.Policy().Schedule == nil && state == harness.StatePending {
-		s.NotChecked("the attempts paused, but the sender shows the event as pending, so the next may be due much later",
-			"Give the sender a short schedule for the test, and declare it as policy.schedule.")
-	}
 }
 
 // expectNoSooner judges a lower bound strictly. A gap is believed short only if it is so alone too, because an attempt that the
@@ -115,10 +88,10 @@ func gapsOf(ctx context.Context, s *harness.Sender, n, most int) (gaps [][]time.
 // steadyGaps returns enough gaps for their medians to show growth. Nine do, unless the jitter is wide: where a gap is anything
 // from zero to its limit, the median of nine strays by a third, and would hide growth or feign it in one run of twenty.
 func steadyGaps(ctx context.Context, s *harness.Sender) [][]time.Duration {
-	gaps := gapsOf(ctx, s, 9, 4)
+	gaps := gapsOf(ctx, s, 9, steadyCount)
 	last := gaps[len(gaps)-1]
 	if spread := slices.Max(last) - slices.Min(last); spread > 100*time.Millisecond && spread > medianOf(last)*6/10 {
-		return gapsOf(ctx, s, 81, 4)
+		return gapsOf(ctx, s, 81, steadyCount)
 	}
 	return gaps
 }
@@ -133,6 +106,12 @@ func mediansOf(gaps [][]time.Duration) (medians []time.Duration) {
 func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	p := s.Policy()
 	s.Afford(p.Span(2))
+	// One event goes through the whole of a long schedule, beside the many that show its start.
+	var whole *harness.Emitted
+	length := failuresToPlay(s, len(p.Schedule))
+	if length > steadyCount {
+		whole = failingEvent(ctx, s, length)
+	}
 	gaps := steadyGaps(ctx, s)
 	// A delay of the machine's in the first gap would hide the growth, so one that is far beyond its bound is measured again.
 	for try := 1; try < 3; try++ {
@@ -157,11 +136,33 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	s.Observe(harness.AspectGaps, seen)
 	s.Saw("gaps of " + seen)
 	for i, each := range gaps {
-		least, _ := p.Gap(i)
-		expectNoSooner(g, s, slices.Min(each), least, harness.Say(
-			fmt.Sprintf("at least %s after attempt %d", plain.Approx(least), i+1), fmt.Sprintf("a retry after %s", plain.Approx(slices.Min(each)))))
+		expectDeclaredGap(g, s, i, slices.Min(each))
 	}
+	if whole != nil {
+		attempts := whole.Await(ctx, length+1)
+		for i := len(gaps); i+1 < len(attempts); i++ {
+			expectDeclaredGap(g, s, i, harness.Gap(attempts, i))
+		}
+	}
+	expectGrowth(g, s, gaps, medians)
+}
 
+func expectDeclaredGap(g gomega.Gomega, s *harness.Sender, i int, gap time.Duration) {
+	least, _ := s.Policy().Gap(i)
+	expectNoSooner(g, s, gap, least, harness.Say(
+		fmt.Sprintf("at least %s after attempt %d", plain.Approx(least), i+1), fmt.Sprintf("a retry after %s", plain.Approx(gap))))
+}
+
+func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, medians []time.Duration) {
+	p, seen := s.Policy(), plain.Durations(medians)
+	// One retry at once is a common habit, but the step from it to a flat rate is no growth.
+	start := p.Schedule
+	if start == nil {
+		start = medians
+	}
+	if len(gaps) > 2 && start[0] < min(atOnce, start[1]/10) {
+		gaps, medians, p.Schedule = gaps[1:], medians[1:], p.Schedule[min(1, len(p.Schedule)):]
+	}
 	first, last := medians[0], medians[len(medians)-1]
 	wanted, grows := first/4+leastGrowth, len(gaps) > 1
 	if p.Schedule != nil && grows {
@@ -183,21 +184,28 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 			jittered += time.Duration(float64(p.Schedule[longest]) * min(*p.Jitter, 0.1))
 		}
 		if first > jittered || last-first < wanted && slices.Min(gaps[longest]) > beyond {
-			s.RetryAlone()
-			s.NotChecked("the gaps were "+seen+", longer than any that is declared, as when a queue is polled too rarely to show them",
-				"For the test, poll the queue more often, or use and declare gaps that are longer than its polling interval.")
+			hiddenByPolling(s, seen+", longer than any that is declared")
 		}
+	}
+	if queued := s.Calibration().Latency - s.Calibration().EmitTook; p.Schedule == nil && grows && last-first < wanted && queued > atOnce && (last-queued).Abs() < queued/2 {
+		hiddenByPolling(s, seen+", about as long as a new event waits")
 	}
 	// A crowded machine stretches gaps unevenly, so growth that is no larger than such a delay is believed only alone.
 	if grows && last-first < wanted || p.Schedule == nil && last-first < s.Margin() {
 		s.RetryAlone()
 	}
 	if !grows {
-		g.Expect(last).To(gomega.BeNumerically(">=", 50*time.Millisecond), harness.Say("a wait before the retry", "it came after "+seen))
+		g.Expect(last).To(gomega.BeNumerically(">=", atOnce), harness.Say("a wait before the retry", "it came after "+seen))
 		s.Warn("gaps that grow", "there is only one retry, after "+seen)
 		return
 	}
 	g.Expect(last-first).To(gomega.BeNumerically(">=", wanted), harness.Say("gaps that grow", "gaps of "+seen))
+}
+
+func hiddenByPolling(s *harness.Sender, gaps string) {
+	s.RetryAlone()
+	s.NotChecked("the gaps were "+gaps+", as when a queue is polled too rarely to show them",
+		"For the test, poll the queue more often, or use and declare gaps that are longer than its polling interval.")
 }
 
 // longestGaps returns, sorted, the gaps that show jitter best beside the machine's own delays: those after attempt i+1.

@@ -102,7 +102,15 @@ func senderRetries() []harness.SenderScenario {
 				s.Afford(s.Policy().Timeout + s.Policy().Span(1))
 				step, failures = "hang", 1
 			}
-			event := s.Register(ctx, fmt.Sprintf("%sx%d,200", step, failures)).Emit(ctx, nil)
+			unknown := s.Policy().Schedule == nil && f.name != "timeout"
+			played := failures
+			if unknown {
+				played = 2
+			}
+			event := s.Register(ctx, fmt.Sprintf("%sx%d,200", step, played)).Emit(ctx, nil)
+			if unknown && mayBeResend(ctx, s, event) {
+				failures = played
+			}
 			if f.name == "timeout" {
 				givesUp(ctx, s, event)
 				g.Expect(len(event.Attempts()) > 1 || event.Attempts()[0].HasEnded()).To(gomega.BeTrue(),
@@ -127,6 +135,17 @@ func senderRetries() []harness.SenderScenario {
 		return fmt.Sprint(status)
 	})
 	return slices.Concat(statuses, faults, clientErrors)
+}
+
+// mayBeResend reports whether an event's second request came far sooner than a retry does, from a sender that has two retries to give.
+func mayBeResend(ctx context.Context, s *harness.Sender, event *harness.Emitted) bool {
+	attempts := event.Await(ctx, 2)
+	if len(attempts) < 2 || s.RetriedStatus(ctx) == 0 || harness.Gap(attempts, 0) > s.FirstGap(ctx)/4 {
+		return false
+	}
+	control := s.NewEndpoint(fmt.Sprintf("%dx2,200", s.Control(ctx)))
+	control.Label = "control"
+	return len(awaitRetry(ctx, s, control.Register(ctx).Emit(ctx, nil), 3)) >= 3
 }
 
 func senderMeetsClientError(ctx context.Context, g gomega.Gomega, s *harness.Sender, status int) {

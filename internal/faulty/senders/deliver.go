@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/webhook-conform/conform/reference/signature"
 )
 
 type event struct{ id, resource, marker, text string }
@@ -24,6 +26,7 @@ type delivery struct {
 	state    string // guarded by the sender's lock
 	// signedAt is kept by a sender that signs only once.
 	signedAt time.Time
+	secret   signature.Secret // the endpoint's, when it was queued
 }
 
 // deliver makes a delivery's attempts, and returns its last state.
@@ -32,13 +35,9 @@ func (s *Sender) deliver(d *delivery) string {
 		<-d.after.done
 	}
 	for n := 0; s.wanted(d); n++ {
-		if every := pollEvery; s.has(Polls, PollsRarely) {
-			if s.has(PollsRarely) {
-				every *= 13
-			}
-			time.Sleep(time.Until(time.Now().Truncate(every).Add(every)))
-		}
+		done := s.poll()
 		a := s.attempt(d, n)
+		done()
 		if a.err != nil && s.has(ResendsAfterReset, OnlyLibraryResends) && strings.Contains(a.err.Error(), "reset") {
 			a = s.attempt(d, n)
 		}
@@ -49,7 +48,7 @@ func (s *Sender) deliver(d *delivery) string {
 		if !s.retries(a, n) {
 			break
 		}
-		if s.has(RetriesAllEndpoints) {
+		if s.has(RetriesAllEndpoints, RetriesItsLoop) {
 			s.repeatToSiblings(d)
 		}
 		select {
@@ -58,6 +57,24 @@ func (s *Sender) deliver(d *delivery) string {
 		}
 	}
 	return "dead"
+}
+
+// poll waits for the sender's next look at its queue. The function that it returns is called after the attempt.
+func (s *Sender) poll() (done func()) {
+	tick := func(every time.Duration) { time.Sleep(time.Until(time.Now().Truncate(every).Add(every))) }
+	switch {
+	case s.has(Polls):
+		tick(pollEvery)
+	case s.has(PollsRarely):
+		tick(13 * pollEvery)
+	case s.has(WaitsForItsBatch):
+		s.batch.Lock()
+		s.batch.Unlock() //nolint:staticcheck // it only waits for the attempts that are open
+		tick(5 * pollEvery)
+		s.batch.RLock()
+		return s.batch.RUnlock
+	}
+	return func() {}
 }
 
 func (s *Sender) wanted(d *delivery) bool {
@@ -70,6 +87,9 @@ func (s *Sender) repeatToSiblings(d *delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sibling := range s.endpoints {
+		if sibling == d.endpoint && s.has(RetriesItsLoop) {
+			return
+		}
 		if sibling != d.endpoint && sibling.group == d.endpoint.group {
 			s.enqueue(d.event, sibling)
 		}
@@ -112,7 +132,9 @@ func (s *Sender) delivered(a answer) bool {
 // retries reports whether attempt n, from 0, is followed by another.
 func (s *Sender) retries(a answer, n int) bool {
 	switch {
-	case s.has(NeverRetries), s.has(GivesUpEarly) && n == 1, n >= len(schedule()) && !s.has(RetriesForEver):
+	case s.has(Spares429) && a.status == http.StatusTooManyRequests, s.has(SparesNetworkErrors) && a.err != nil && !errors.Is(a.err, errForbidden):
+		return true
+	case s.has(NeverRetries), s.has(GivesUpEarly) && n == 1, n >= len(s.schedule()) && !s.has(RetriesForEver):
 		return false
 	case a.err != nil:
 		return !s.has(DropsNetworkErrors, OnlyLibraryResends) && !errors.Is(a.err, errForbidden)
@@ -136,12 +158,12 @@ func (s *Sender) jitter() float64 {
 }
 
 func (s *Sender) gap(a answer, n int) time.Duration {
-	gaps := schedule()
+	gaps := s.schedule()
 	gap, factor := gaps[min(n, len(gaps)-1)], 1+s.jitter()*(2*rand.Float64()-1)
 	switch {
-	case s.has(HotLoop):
+	case s.has(HotLoop), s.has(EndsInABurst) && n > 3, s.has(AtOnceThenFlat) && n == 0:
 		return 0
-	case s.has(FlatGaps):
+	case s.has(FlatGaps, AtOnceThenFlat):
 		gap = gaps[len(gaps)-1]
 	case s.has(Lockstep):
 		factor = 1
@@ -150,14 +172,19 @@ func (s *Sender) gap(a answer, n int) time.Duration {
 
 	text := a.header.Get("Retry-After")
 	var asked time.Duration
-	if seconds, err := strconv.ParseInt(text, 10, 64); err == nil {
+	seconds, notSeconds := strconv.ParseInt(text, 10, 64)
+	if notSeconds == nil {
 		asked = time.Duration(min(seconds, 1<<30)) * time.Second
 	} else if date, err := http.ParseTime(text); err == nil {
 		asked = time.Until(date)
 	}
 	switch {
-	case s.has(IgnoresRetryAfter), asked == 0:
+	case s.has(IgnoresRetryAfter), asked == 0, s.has(Obeys429Alone) && a.status != http.StatusTooManyRequests:
 		return gap
+	case s.has(HasNoCap) && notSeconds == nil:
+		return max(gap, time.Duration(seconds)*time.Second)
+	case s.has(CapsOnlySeconds) && notSeconds != nil, s.has(Obeys429Alone):
+		return max(gap, asked)
 	case s.has(ObeysNegativeWait) && asked < 0, s.has(ObeysHugeWait) && asked > 0:
 		return asked
 	case s.has(JittersRetryAfter):

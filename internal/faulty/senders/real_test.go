@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,13 +28,13 @@ func slowEmit(_ *testing.T, c *harness.SenderConfig) {
 	}
 }
 
-// leased hands each event to a second worker after a second, as a queue does when a lease runs out.
+// leased hands each event to a second worker after three seconds, as a queue does when a lease runs out.
 func leased(_ *testing.T, c *harness.SenderConfig) {
 	emit := c.Hooks.Emit
 	c.Hooks.Emit = func(ctx context.Context, v harness.Values) ([]byte, error) {
 		again := maps.Clone(v)
 		again["resource"] += "-again"
-		time.AfterFunc(time.Second, func() { _, _ = emit(ctx, again) })
+		time.AfterFunc(3*time.Second, func() { _, _ = emit(ctx, again) })
 		return emit(ctx, v)
 	}
 }
@@ -52,16 +53,28 @@ func dying(_ *testing.T, c *harness.SenderConfig) {
 
 // batching replaces the sender with one that posts all that is due to its one URL, and retries only a 5xx.
 func batching(t *testing.T, c *harness.SenderConfig) {
+	postBatches(t, c, func(retry func()) { time.AfterFunc(200*time.Millisecond, retry) })
+}
+
+// batchingInOrder sends nothing while a batch waits for its retry, and then puts newer events behind it.
+func batchingInOrder(t *testing.T, c *harness.SenderConfig) {
+	postBatches(t, c, func(retry func()) {
+		time.Sleep(200 * time.Millisecond)
+		retry()
+	})
+}
+
+func postBatches(t *testing.T, c *harness.SenderConfig, later func(retry func())) {
 	fixPort(t, c)
 	var mu sync.Mutex
 	var due []string
-	queue := func(markers ...string) {
+	queue := func(ahead []string, behind ...string) {
 		mu.Lock()
 		defer mu.Unlock()
-		due = append(due, markers...)
+		due = slices.Concat(ahead, due, behind)
 	}
 	c.Scheme, c.Hooks = nil, harness.SenderHooks{Emit: func(_ context.Context, v harness.Values) ([]byte, error) {
-		queue(v["marker"])
+		queue(nil, v["marker"])
 		return nil, nil
 	}}
 	c.Policy.EventID = "0"
@@ -78,7 +91,7 @@ func batching(t *testing.T, c *harness.SenderConfig) {
 			body, _ := json.Marshal(batch)
 			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(string(body)))
 			if response, err := client.Do(request); err == nil && response.Body.Close() == nil && response.StatusCode >= 500 {
-				time.AfterFunc(200*time.Millisecond, func() { queue(batch...) })
+				later(func() { queue(batch) })
 			}
 		}
 	}()

@@ -52,14 +52,19 @@ func (s *Sender) attempt(d *delivery, n int) answer {
 // compose builds and signs attempt n, from 0.
 func (s *Sender) compose(d *delivery, n int) (http.Header, []byte, error) {
 	s.mu.Lock()
-	secret := d.endpoint.secret
-	if s.has(OneSecretForAll) {
+	secret, restarted := d.endpoint.secret, d.restarts != s.restarts
+	switch d.endpoint.signed++; {
+	case s.has(OneSecretForAll):
 		secret = s.endpoints[0].secret
+	case s.has(OneWorkerHears) && d.endpoint.signed%2 == 0:
+		secret = d.endpoint.first
+	case s.has(KeepsSecretInJob):
+		secret = d.secret
 	}
 	s.mu.Unlock()
 
 	id, text := d.event.id, d.event.text
-	if s.has(NewIDEachAttempt) {
+	if s.has(NewIDEachAttempt) || s.has(NewIDOnRestart) && restarted {
 		id = "evt_" + rand.Text()
 	}
 	if s.has(NarrowsText) {
@@ -131,7 +136,11 @@ func (s *Sender) challenge(ctx context.Context, url string, secret signature.Sec
 
 // post makes one request, on a connection of its own.
 func (s *Sender) post(ctx context.Context, method, url string, header http.Header, body []byte, checked bool) answer {
-	return s.postWithin(ctx, timeout, method, url, header, body, checked)
+	limit := timeout
+	if s.has(TimesOutLate) {
+		limit = 3500 * time.Millisecond
+	}
+	return s.postWithin(ctx, limit, method, url, header, body, checked)
 }
 
 func (s *Sender) postWithin(ctx context.Context, limit time.Duration, method, url string, header http.Header, body []byte, checked bool) answer {

@@ -30,8 +30,12 @@ const (
 	queueSize = 16
 )
 
-func schedule() []time.Duration {
-	return []time.Duration{200 * time.Millisecond, 400 * time.Millisecond, 800 * time.Millisecond}
+func (s *Sender) schedule() []time.Duration {
+	gaps := []time.Duration{200 * time.Millisecond, 400 * time.Millisecond, 800 * time.Millisecond}
+	if s.has(EndsInABurst) {
+		return append(gaps, time.Second, 2*time.Second, 3*time.Second)
+	}
+	return gaps
 }
 
 // Sender is a running sender.
@@ -44,7 +48,8 @@ type Sender struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	worker  sync.Mutex // of a sender that has only one
+	worker  sync.Mutex   // of a sender that has only one
+	batch   sync.RWMutex // of one that waits for all its open attempts
 
 	mu         sync.Mutex
 	endpoints  []*endpoint
@@ -59,7 +64,8 @@ type Sender struct {
 type endpoint struct {
 	id, url, group string
 	// These are guarded by the sender's lock.
-	secret            signature.Secret
+	secret, first     signature.Secret
+	signed            int
 	disabled, removed bool
 }
 
@@ -111,7 +117,7 @@ func (s *Sender) Config() harness.SenderConfig {
 	c := harness.SenderConfig{
 		Name: "a sender", Scheme: signature.Standard,
 		Policy: harness.Policy{
-			Timeout: timeout, Schedule: schedule(), Jitter: new(s.jitter()), ClientErrors: "terminal", Redirects: "refuse",
+			Timeout: timeout, Schedule: s.schedule(), Jitter: new(s.jitter()), ClientErrors: "terminal", Redirects: "refuse",
 			RetryAfterMax: retryAfterMax, Ordering: "per-resource", Broadcast: s.has(Broadcasts),
 		},
 		Network: harness.SenderNetwork{Listen: netip.AddrPortFrom(s.guard.allowed, 0).String(), Trap: s.guard.trap.String(), Resolver: s.dns},
@@ -165,6 +171,7 @@ func (s *Sender) register(ctx context.Context, v harness.Values) ([]byte, error)
 		e.secret, _ = signature.Standard.GenerateSecret()
 		e.disabled = true // until it is verified
 	}
+	e.first = e.secret
 	v["endpoint"], v["secret"] = e.id, string(e.secret)
 	s.mu.Lock()
 	s.endpoints = append(s.endpoints, e)
@@ -259,9 +266,16 @@ func (s *Sender) fanOut(e event, group string) (queued []*delivery, err error) {
 
 // enqueue is called with the lock held.
 func (s *Sender) enqueue(e event, to *endpoint) *delivery {
-	d := &delivery{event: e, endpoint: to, state: "pending", done: make(chan struct{}), restarts: s.restarts}
-	if line := to.id + e.resource; !s.has(Overtakes) {
-		d.after, s.latest[line] = s.latest[line], d
+	d := &delivery{event: e, endpoint: to, state: "pending", done: make(chan struct{}), restarts: s.restarts, secret: to.secret}
+	line := to.id + e.resource
+	if s.has(OneLine) {
+		line = to.id
+	}
+	if !s.has(Overtakes) {
+		d.after = s.latest[line]
+	}
+	if d.after == nil || !s.has(ReleasesTogether) {
+		s.latest[line] = d
 	}
 	s.deliveries[e.id] = append(s.deliveries[e.id], d)
 	s.pending[to]++

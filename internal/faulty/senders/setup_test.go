@@ -52,11 +52,21 @@ func emitOnly(_ *testing.T, c *harness.SenderConfig) {
 
 func undeclared(_ *testing.T, c *harness.SenderConfig) { c.Policy = harness.Policy{} }
 
+func long(t *testing.T, _ *harness.SenderConfig) {
+	if !testenv.Long() {
+		t.Skip("it takes a minute: set CONFORM_TEST_LONG")
+	}
+}
+
+func stillPending(_ *testing.T, c *harness.SenderConfig) {
+	c.Hooks.Status = func(context.Context, harness.Values) ([]byte, error) { return []byte("pending"), nil }
+}
+
 func TestWaysToDriveASender(t *testing.T) {
 	t.Parallel()
 	type outcomes = map[string]harness.Outcome
 	type change = func(*testing.T, *harness.SenderConfig)
-	const pass, fail, na, unchecked = harness.Pass, harness.Fail, harness.NotApplicable, harness.NotChecked
+	const pass, warn, fail, na, unchecked = harness.Pass, harness.Warn, harness.Fail, harness.NotApplicable, harness.NotChecked
 	hours := func(_ *testing.T, c *harness.SenderConfig) {
 		c.Policy.Schedule = []time.Duration{200 * time.Millisecond, time.Hour}
 	}
@@ -85,14 +95,25 @@ func TestWaysToDriveASender(t *testing.T) {
 		"a schedule of hours": {nil, []change{hours}, outcomes{"retry.status.500": pass, "retry.bounded": unchecked, "retry.backoff": unchecked, "retry.signed": pass}},
 		"a first gap of an hour": {[]senders.Trait{senders.ResolvesTwice}, []change{func(_ *testing.T, c *harness.SenderConfig) { c.Policy.Schedule = []time.Duration{time.Hour} }},
 			outcomes{"destination.rebind": fail, "retry.status.500": unchecked, "gone.stops": unchecked}},
-		"a hang-up, and then no sign of life": {nil, []change{dying}, outcomes{"timeout.hang": harness.Error}},
-		"a slow emit command":                 {nil, []change{fixURL, slowEmit}, outcomes{"retry.network.refused": pass}},
-		"an attempt that never connects":      {[]senders.Trait{senders.LosesAnAttempt}, nil, outcomes{"retry.backoff": pass, "retry.jitter": pass}},
-		"a queue that is polled rarely":       {[]senders.Trait{senders.PollsRarely}, nil, outcomes{"retry.backoff": unchecked}},
-		"a retry that is due much later": {[]senders.Trait{senders.DeliversInline}, []change{emitOnly, undeclared, func(_ *testing.T, c *harness.SenderConfig) {
-			c.Hooks.Status = func(context.Context, harness.Values) ([]byte, error) { return []byte("pending"), nil }
-		}}, outcomes{"retry.bounded": unchecked, "durability.dead-letter": unchecked}},
-		"a lease in place of a timeout": {[]senders.Trait{senders.NoTimeout}, []change{leased}, outcomes{"timeout.hang": fail}},
+		"a hang-up, and then no sign of life":        {nil, []change{dying}, outcomes{"timeout.hang": harness.Error}},
+		"a slow emit command":                        {nil, []change{fixURL, slowEmit}, outcomes{"retry.network.refused": pass}},
+		"an attempt that never connects":             {[]senders.Trait{senders.LosesAnAttempt}, nil, outcomes{"retry.backoff": pass, "retry.jitter": pass}},
+		"a queue that is polled rarely":              {[]senders.Trait{senders.PollsRarely}, nil, outcomes{"retry.backoff": unchecked}},
+		"a retry that is due much later":             {[]senders.Trait{senders.DeliversInline}, []change{emitOnly, undeclared, stillPending}, outcomes{"retry.bounded": unchecked, "durability.dead-letter": unchecked}},
+		"a lease in place of a timeout":              {[]senders.Trait{senders.NoTimeout}, []change{leased}, outcomes{"timeout.hang": fail}},
+		"a lease in place of a deadline on the body": {[]senders.Trait{senders.TimeoutPerRead}, []change{leased}, outcomes{"timeout.drip-body.200": fail, "timeout.drip-body.500": fail}},
+		"a timeout far beyond the declared one":      {[]senders.Trait{senders.TimesOutLate}, nil, outcomes{"timeout.hang": warn}},
+		"the secret is copied into the job":          {[]senders.Trait{senders.KeepsSecretInJob}, nil, outcomes{"request.rotation": warn}},
+		"a new id after a restart":                   {[]senders.Trait{senders.NewIDOnRestart}, nil, outcomes{"durability.restart": warn}},
+		"a long schedule that ends in a burst":       {[]senders.Trait{senders.EndsInABurst}, nil, outcomes{"retry.backoff": fail}},
+		"nothing declared, at once and then flat":    {[]senders.Trait{senders.AtOnceThenFlat, senders.DeliversInline}, []change{emitOnly, undeclared}, outcomes{"retry.backoff": fail}},
+		"nothing declared, only the library resends": {[]senders.Trait{senders.OnlyLibraryResends}, []change{undeclared}, outcomes{"retry.network.reset": fail}},
+		"nothing declared, the library resends too":  {[]senders.Trait{senders.ResendsAfterReset}, []change{undeclared}, outcomes{"retry.network.reset": pass}},
+		"nothing declared, polled rarely":            {[]senders.Trait{senders.PollsRarely}, []change{long, undeclared}, outcomes{"retry.backoff": unchecked}},
+		"a poller that waits for its batch":          {[]senders.Trait{senders.WaitsForItsBatch}, nil, outcomes{"isolation.slow-endpoint": unchecked}},
+		"one line for each endpoint":                 {[]senders.Trait{senders.OneLine}, nil, outcomes{"retry.backoff": pass}},
+		"pending beyond the declared attempts":       {nil, []change{stillPending}, outcomes{"retry.bounded": unchecked}},
+		"batches in order":                           {nil, []change{batchingInOrder}, outcomes{"order.per-resource": pass}},
 		"batches": {nil, []change{batching}, outcomes{
 			"retry.status.408": fail, "retry.status.500": pass, "retry.status.502": pass, "retry.status.503": pass, "retry.stable-id": pass,
 		}},

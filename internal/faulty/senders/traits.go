@@ -20,6 +20,8 @@ const (
 	PollsRarely Trait = "polls-its-queue-rarely"
 	// LosesAnAttempt has the second attempt of an endpoint's fifth event fail before it connects, as on a busy machine.
 	LosesAnAttempt Trait = "loses-an-attempt"
+	// OneLine sends an endpoint's events strictly in turn, whatever they are about.
+	OneLine Trait = "one-line-for-each-endpoint"
 	// OnIPv6 allows ::1, as on a system with no 127.0.0.2.
 	OnIPv6 Trait = "on-ipv6"
 )
@@ -47,6 +49,7 @@ const (
 	DeliversInline       Trait = "delivers-inline"
 	SavesUnverified      Trait = "saves-unverified"
 	KeepsOldSecret       Trait = "keeps-the-old-secret"
+	OneWorkerHears       Trait = "tells-one-worker-of-a-rotation"
 	Only200              Trait = "only-200-counts"
 	ResendsAfter200      Trait = "never-records-success"
 	ParsesAnswer         Trait = "parses-the-answer"
@@ -64,6 +67,8 @@ const (
 	FlatGaps             Trait = "flat-gaps"
 	Lockstep             Trait = "lockstep"
 	RetriesForEver       Trait = "retries-for-ever"
+	Spares429            Trait = "spends-no-attempt-on-429"
+	SparesNetworkErrors  Trait = "spends-no-attempt-on-network-errors"
 	GivesUpEarly         Trait = "gives-up-early"
 	RetriesTerminal      Trait = "retries-what-it-calls-terminal"
 	DropsRetryable       Trait = "drops-what-it-promises-to-retry"
@@ -71,6 +76,9 @@ const (
 	JittersRetryAfter    Trait = "jitters-retry-after"
 	ObeysNegativeWait    Trait = "obeys-a-negative-retry-after"
 	ObeysHugeWait        Trait = "obeys-a-huge-retry-after"
+	HasNoCap             Trait = "has-no-cap-but-overflows"
+	CapsOnlySeconds      Trait = "caps-seconds-but-not-dates"
+	Obeys429Alone        Trait = "obeys-only-a-429-and-with-no-cap"
 	Retries410           Trait = "retries-410"
 	Retries410Late       Trait = "retries-410-behind-a-backlog"
 	KeepsGoneEndpoint    Trait = "keeps-a-gone-endpoint"
@@ -103,6 +111,7 @@ const (
 	IgnoresSubscription  Trait = "ignores-subscriptions"
 	OneWorker            Trait = "one-worker"
 	RetriesAllEndpoints  Trait = "retries-every-endpoint"
+	RetriesItsLoop       Trait = "retries-its-loop-over-endpoints"
 	OutlivesEndpoint     Trait = "outlives-its-endpoint"
 	DropsWhenFull        Trait = "drops-events-when-full"
 	ForgetsOnRestart     Trait = "forgets-on-restart"
@@ -110,10 +119,24 @@ const (
 	HidesFailure         Trait = "hides-failure"
 	RedrivesAsNew        Trait = "redrives-as-a-new-event"
 	Overtakes            Trait = "overtakes"
+	ReleasesTogether     Trait = "releases-waiting-events-together"
 	LogsSecret           Trait = "logs-the-secret"
 	LogsSecretAtTheEnd   Trait = "logs-the-secret-on-giving-up"
 	LogsURL              Trait = "logs-the-url"
 	LogsPayload          Trait = "logs-the-payload"
+)
+
+// The traits that earn a must a warning, or need a schedule of their own to show.
+const (
+	KeepsSecretInJob Trait = "keeps-the-secret-in-the-job"
+	TimesOutLate     Trait = "times-out-late"
+	NewIDOnRestart   Trait = "new-id-after-a-restart"
+	// EndsInABurst declares two more gaps than the others, and waits for neither.
+	EndsInABurst Trait = "ends-in-a-burst"
+	// AtOnceThenFlat retries at once, and then at a flat rate.
+	AtOnceThenFlat Trait = "at-once-then-flat"
+	// WaitsForItsBatch polls twice a second, but only once all that it took has been attempted.
+	WaitsForItsBatch Trait = "waits-for-its-batch"
 )
 
 // Defect is a trait, and the scenarios that must each catch it, as patterns without the leading "sender.".
@@ -139,6 +162,7 @@ func Defects() []Defect {
 		by(DeliversInline, "request.queued"),
 		by(SavesUnverified, "request.handshake"),
 		by(KeepsOldSecret, "request.rotation"),
+		by(OneWorkerHears, "request.rotation"),
 		by(Only200, "success.status.20[124]"),
 		by(ResendsAfter200, "success.status.200"),
 		by(ParsesAnswer, "success.any-body"),
@@ -155,7 +179,9 @@ func Defects() []Defect {
 		by(HotLoop, "retry.backoff"),
 		by(FlatGaps, "retry.backoff"),
 		by(Lockstep, "retry.jitter"),
-		by(RetriesForEver, "retry.bounded"),
+		by(RetriesForEver, "retry.bounded*"),
+		by(Spares429, "retry.bounded-after.429"),
+		by(SparesNetworkErrors, "retry.bounded-after.reset"),
 		by(GivesUpEarly, "retry.bounded"),
 		by(RetriesTerminal, "retry.client-error.*"),
 		by(DropsRetryable, "retry.client-error.404"),
@@ -163,6 +189,9 @@ func Defects() []Defect {
 		by(JittersRetryAfter, "retry.retry-after-seconds"),
 		by(ObeysNegativeWait, "retry.retry-after-junk"),
 		by(ObeysHugeWait, "retry.retry-after-junk"),
+		by(HasNoCap, "retry.retry-after-junk"),
+		by(CapsOnlySeconds, "retry.retry-after-junk"),
+		by(Obeys429Alone, "retry.retry-after-junk"),
 		by(Retries410, "gone.stops"),
 		by(Retries410Late, "gone.stops"),
 		by(KeepsGoneEndpoint, "gone.disables"),
@@ -195,6 +224,7 @@ func Defects() []Defect {
 		by(IgnoresSubscription, "isolation.subscription"),
 		by(OneWorker, "isolation.slow-endpoint"),
 		by(RetriesAllEndpoints, "isolation.fan-out"),
+		by(RetriesItsLoop, "isolation.fan-out"),
 		by(OutlivesEndpoint, "isolation.removed"),
 		by(DropsWhenFull, "durability.burst"),
 		by(ForgetsOnRestart, "durability.restart"),
@@ -202,6 +232,7 @@ func Defects() []Defect {
 		by(HidesFailure, "durability.dead-letter"),
 		by(RedrivesAsNew, "durability.redrive"),
 		by(Overtakes, "order.per-resource"),
+		by(ReleasesTogether, "order.per-resource"),
 		by(LogsSecret, "logs.no-secret"),
 		by(LogsSecretAtTheEnd, "logs.no-secret"),
 		by(LogsURL, "logs.no-secret"),
