@@ -26,8 +26,8 @@ type Downstream struct {
 	mu    sync.Mutex
 	calls []*eventCalls
 	keys  map[string]bool
-	// perEvent is how many calls calibration's event made.
-	perEvent int
+	// control is calibration's event. Some of its calls may come after calibration.
+	control *eventCalls
 }
 
 // eventCalls is what the downstream knows of one event.
@@ -37,6 +37,8 @@ type eventCalls struct {
 	count  int
 	// trap is the latest interference with the event.
 	trap *Interference
+	// overwrites holds its calls that HTTP defines as harmless to repeat, by method and target.
+	overwrites map[string]bool
 }
 
 // ListenDownstream starts a Downstream on an address such as "127.0.0.1:0". Each call gets the JSON template as its answer,
@@ -61,14 +63,21 @@ func (d *Downstream) expect(event *Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.find(event.Marker) == nil {
-		d.calls = append(d.calls, &eventCalls{event: event, values: event.Values()})
+		d.calls = append(d.calls, &eventCalls{event: event, values: event.Values(), overwrites: map[string]bool{}})
 	}
 }
 
 func (d *Downstream) learn(control *Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.perEvent = d.find(control.Marker).count
+	d.control = d.find(control.Marker)
+}
+
+// CallsPerEvent returns how many calls an event that is left alone has been seen to make.
+func (d *Downstream) CallsPerEvent() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.control.count
 }
 
 func (d *Downstream) find(marker string) *eventCalls {
@@ -108,7 +117,7 @@ func (d *Downstream) respond(ctx context.Context, call *simulator.Request) simul
 		}
 	}
 	if changes {
-		d.count(about, call.Path, call.Header.Get("Idempotency-Key"))
+		d.count(about, call)
 	}
 	step := simulator.Step{Header: http.Header{"Content-Type": {"application/json"}}, Body: strings.ReplaceAll(d.answer, "{object}", "{}")}
 	if len(about) > 0 {
@@ -133,16 +142,20 @@ func (d *Downstream) match(text string, changes bool) (about []*eventCalls, trap
 	return about, trap
 }
 
-func (d *Downstream) count(about []*eventCalls, path, key string) {
+func (d *Downstream) count(about []*eventCalls, call *simulator.Request) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	repeat := key != "" && d.keys[path+" "+key]
-	d.keys[path+" "+key] = true
+	key, what := call.Header.Get("Idempotency-Key"), call.Method+" "+call.Target
+	repeat := key != "" && d.keys[call.Path+" "+key]
+	d.keys[call.Path+" "+key] = true
 	for _, c := range about {
-		if !repeat {
+		// A job that starts over after a later call has failed may rightly make these again.
+		redone := c.trap != nil && c.trap.spared > 0 && c.trap.Calls() > 0 && c.overwrites[what]
+		if !repeat && !redone {
 			c.count++
 		}
-		if c.trap != nil && c.count >= d.perEvent {
+		c.overwrites[what] = call.Method == http.MethodPut || call.Method == http.MethodDelete
+		if c.trap != nil && c.count >= d.control.count {
 			c.trap.serve()
 		}
 	}

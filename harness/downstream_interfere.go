@@ -16,20 +16,30 @@ type Interference struct {
 	released    <-chan struct{}
 	fail        bool
 	limit       int64
-	taken       atomic.Int64
+	// spared is how many calls are let through first, and seen how many have come. The downstream's lock guards seen.
+	spared, seen int
+	taken        atomic.Int64
 }
 
 // Stall holds the event's next call until it is released.
-func (d *Downstream) Stall(event *Event) *Interference { return d.interfere(event, false, 1) }
+func (d *Downstream) Stall(event *Event) *Interference {
+	return d.interfere(event, &Interference{limit: 1})
+}
 
 // Fail answers up to n of the event's next calls with 500.
-func (d *Downstream) Fail(event *Event, n int) *Interference { return d.interfere(event, true, n) }
+func (d *Downstream) Fail(event *Event, n int) *Interference {
+	return d.interfere(event, &Interference{fail: true, limit: int64(n)})
+}
+
+// FailAfter lets n of the event's calls through, and answers the next with 500.
+func (d *Downstream) FailAfter(event *Event, n int) *Interference {
+	return d.interfere(event, &Interference{fail: true, limit: 1, spared: n})
+}
 
 // Calls returns how many calls have been stalled or failed.
 func (i *Interference) Calls() int { return int(i.taken.Load()) }
 
-func (d *Downstream) interfere(event *Event, fail bool, n int) *Interference {
-	trap := &Interference{fail: fail, limit: int64(n)}
+func (d *Downstream) interfere(event *Event, trap *Interference) *Interference {
 	trap.Called, trap.call = newSignal()
 	trap.Served, trap.serve = newSignal()
 	trap.released, trap.Release = newSignal()
@@ -47,7 +57,7 @@ func (i *Interference) takes() bool {
 		return false
 	default:
 	}
-	if i.taken.Load() == i.limit {
+	if i.seen++; i.seen <= i.spared || i.taken.Load() == i.limit {
 		return false
 	}
 	i.taken.Add(1)

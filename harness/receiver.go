@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -57,8 +56,8 @@ type receiverRun struct {
 	// usual is the body of the answer to every valid event, if that was seen not to vary.
 	usual *string
 	notes []string
-	// logAtStart tells a log that is being written from one that is not.
-	logAtStart, logBeforeRestart []byte
+	// logAtStart tells a log that is being written from one that is not. earlierLog is what a rotation or restart may have removed.
+	logAtStart, earlierLog []byte
 	// logs holds the log as it was after each named traffic.
 	logging sync.Mutex
 	logs    map[string][]byte
@@ -320,20 +319,4 @@ func (r *receiverRun) values(event *Event) Values {
 // Excerpt returns the start of a text, with no secret in it, to quote in a sentence.
 func (r *receiverRun) Excerpt(text []byte) string {
 	return r.secrets.Excerpt(strings.Join(strings.Fields(r.secrets.Excerpt(string(text), maxExcerpt)), " "), 160)
-}
-
-// Logs calls traffic, and returns the receiver's log once it has had time to be written. Scenarios that describe their traffic
-// with the same words share one call and one log. A log that the run has not added to proves nothing, which live reports.
-func (r *Receiver) Logs(ctx context.Context, sent string, traffic func()) (log []byte, live bool) {
-	r.Sent(sent)
-	r.logging.Lock()
-	defer r.logging.Unlock()
-	log, read := r.logs[sent]
-	if !read {
-		traffic()
-		r.Abort(r.ledger.settle(ctx))
-		log = continued(r.logBeforeRestart, r.hook(ctx, "logs", r.config.Logs, nil))
-		r.logs[sent] = log
-	}
-	return log, len(log) > 0 && !bytes.Equal(log, r.logAtStart)
 }

@@ -29,6 +29,7 @@ func (r *Receiver) Calibrate(ctx context.Context, g gomega.Gomega) {
 	if r.config.Logs != nil {
 		// A log that does not exist yet is an empty one. If the hook is broken, the log scenarios say so.
 		r.logAtStart, _ = r.config.Logs(ctx, r.values(nil))
+		r.earlierLog = r.logAtStart
 	}
 	r.checkProbeIsZero(ctx, g)
 	if r.config.Secret == "" {

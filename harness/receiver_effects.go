@@ -36,6 +36,11 @@ func (c EffectCounts) Short() bool {
 	return slices.ContainsFunc(c.counts, func(n int) bool { return n < c.perEvent })
 }
 
+// Surplus reports whether an event has had more effects than one event has.
+func (c EffectCounts) Surplus() bool {
+	return slices.ContainsFunc(c.counts, func(n int) bool { return n > c.perEvent })
+}
+
 // Of returns the count of the ith event alone.
 func (c EffectCounts) Of(i int) EffectCounts {
 	return EffectCounts{events: c.events[i : i+1], counts: c.counts[i : i+1], perEvent: c.perEvent}

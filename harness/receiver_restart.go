@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +25,7 @@ func (r *Receiver) Restart(ctx context.Context, stopped func()) (seen bool) {
 	if r.config.Logs != nil {
 		// A command that ends in > app.log empties it. If the hook is broken, the log scenarios say so.
 		log, _ := r.config.Logs(ctx, r.values(nil))
-		r.logBeforeRestart = continued(r.logBeforeRestart, log)
+		r.earlierLog = continued(r.earlierLog, log)
 	}
 	ended := r.watchProcess(ctx)
 	r.hook(ctx, "restart", r.config.Restart, nil)
@@ -68,12 +67,4 @@ func (r *Receiver) watchProcess(ctx context.Context) func() bool {
 		closed <- !errors.Is(err, os.ErrDeadlineExceeded)
 	}()
 	return func() bool { return <-closed }
-}
-
-// continued joins two readings of a log, unless the later holds the earlier.
-func continued(earlier, later []byte) []byte {
-	if bytes.HasPrefix(later, earlier) {
-		return later
-	}
-	return slices.Concat(earlier, later)
 }

@@ -97,6 +97,11 @@ func certify[S any](ctx context.Context, s subject[S], catalogue []Scenario[S], 
 			r.stage(ctx, stage)
 			r.again(ctx)
 		}
+		for _, trial := range r.trials {
+			if trial != nil && trial.lastLook != nil {
+				trial.lastLook(ctx)
+			}
+		}
 	}
 
 	report := &Report{

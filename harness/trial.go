@@ -28,6 +28,8 @@ type Trial struct {
 	fix string
 	// shownBy is the scenario to run again. It is empty for one that reads the log, which any other may have filled.
 	shownBy string
+	// lastLook, if set, is called when every scenario has run.
+	lastLook func(context.Context)
 
 	mu       sync.Mutex
 	result   Result

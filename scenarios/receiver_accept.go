@@ -293,7 +293,7 @@ func acceptUnknownType(ctx context.Context, g gomega.Gomega, r *harness.Receiver
 	if !r.Template().Uses("type") && r.Scheme().Definition().Event.TypeHeader == "" {
 		r.NotApplicable("the event does not state its type")
 	}
-	event.Type, event.Label = "conform.unknown", "an event of an unknown type"
+	event.Type, event.Label, event.Text = "conform.unknown", "an event of an unknown type", plantedText(r)
 	r.Sent("a valid event of type " + event.Type)
 	answer := r.Offer(ctx, event)
 	expect2xx(ctx, g, r, answer)
@@ -303,7 +303,7 @@ func acceptUnknownType(ctx context.Context, g gomega.Gomega, r *harness.Receiver
 func acceptUnknownVersion(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
 	event := r.NewEvent(ctx)
 	event.Set(r.Scheme().Definition().Event.SchemaPath, "999")
-	event.Label = "an event in version 999"
+	event.Label, event.Text = "an event in version 999", plantedText(r)
 	r.Sent(fmt.Sprintf("a valid event whose field %q, the version of its format, is 999", r.Scheme().Definition().Event.SchemaPath))
 	answer := r.Offer(ctx, event)
 	if !answer.Accepted() {

@@ -133,18 +133,7 @@ func receiverDuplicate() []harness.ReceiverScenario {
 		Why:         "Providers retry for days, and every deployment restarts the receiver.",
 		Fix:         "Keep event ids in a database, not in memory.",
 		Needs:       harness.Effects | harness.Restart,
-		Run: func(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
-			r.Sent("an event, and the same event again after a restart")
-			// A worker that is stopped between an effect and its record may rightly repeat it.
-			event := r.FinishedEvent(ctx)
-			seen := r.Restart(ctx, func() {})
-			// The probe's own counts may have gone with the process.
-			before := r.EffectsNow(ctx, event)
-			r.Forgive(event)
-			redeliver(ctx, r, event)
-			g.Expect(r.SettledEffects(ctx, event)).To(harness.HaveNotGrownSince(before))
-			r.Saw("no second effect" + unless(!seen, ", though there was no sign of a restart"))
-		},
+		Run:         duplicateAfterRestart,
 	}, {
 		ID: "receiver.duplicate.across-replicas", Level: harness.Must,
 		Requirement: "A duplicate has no second effect at another instance.",
@@ -328,43 +317,6 @@ func duplicateSameObject(ctx context.Context, g gomega.Gomega, r *harness.Receiv
 	}
 	g.Expect(after).To(gomega.BeNumerically(">", before), harness.Say("an effect from the second event", "no new effect"))
 	r.Saw("both had their effect")
-}
-
-func duplicateAfterFailure(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
-	event := r.NewEvent(ctx)
-	if r.Config().Logs != nil {
-		event.Text = plantedText(r) // a failure is when a payload gets logged
-	}
-	failure := r.Config().Downstream.Fail(event, 1)
-	r.Sent("an event whose first outside call was answered 500, retried as a provider would")
-	first := r.Once(ctx, event, firstAttempt())
-	awaitCall(ctx, r, failure)
-	retryUnlessAccepted(ctx, r, event, first)
-	within := retryWithin(r)
-	effects := r.EffectsWithin(ctx, event, within)
-	if effects.Short() && first.Accepted() && r.Config().RetryWithin == 0 {
-		r.Advise("If the receiver retries failed work itself, say how long that may take with --retry-within. If it does not, the event is lost.")
-		r.Abort(fmt.Errorf("the event got %s, and its failed call was not made again in %s", first, within))
-	}
-	event.Label = fmt.Sprintf("an event that first got %s, in %s", first, within)
-	g.Expect(effects).To(harness.HaveHappenedOnce())
-	// With two probes, a second effect on one could make up for a lost call on the other.
-	g.Expect(servedWithin(ctx, failure, within)).To(gomega.BeTrue(),
-		harness.Say("the failed call, made again", fmt.Sprintf("another effect was repeated, and the call was not made again in %s", within)))
-	r.Saw("the work was done on a later try")
-}
-
-func retryUnlessAccepted(ctx context.Context, r *harness.Receiver, event *harness.Event, first harness.Answer) {
-	if first.Accepted() {
-		return
-	}
-	if retry := r.Deliver(ctx, event); !retry.Accepted() {
-		r.Abort(fmt.Errorf("the retry keeps getting %s; a provider would go on for longer than a run can", retry))
-	}
-}
-
-func retryWithin(r *harness.Receiver) time.Duration {
-	return cmp.Or(r.Config().RetryWithin, 10*time.Second)
 }
 
 func duplicateBatch(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {

@@ -19,9 +19,9 @@ const betweenTries = 100 * time.Millisecond
 func receiverDurability() []harness.ReceiverScenario {
 	return []harness.ReceiverScenario{{
 		ID: "receiver.durability.restart", Level: harness.Must, Stage: harness.Last,
-		Requirement: "An event whose work is waiting for a retry survives a restart.",
+		Requirement: "An event whose work is waiting for a retry survives a restart, and has one effect.",
 		Why:         "After a 2xx the provider never sends it again, so each deployment would lose the work that was only in memory.",
-		Fix:         "Store the event itself before you answer, and have the worker pick up what is unfinished when it starts. If it waits for a lease first, let --retry-within cover that.",
+		Fix:         "Store the event itself before you answer, and have the worker pick up what is unfinished when it starts, skipping what was done. If it waits for a lease first, let --retry-within cover that.",
 		Needs:       harness.Listen | harness.Restart,
 		Cost:        harness.Cost{Requests: 3, Events: 2},
 		Run:         durabilityRestart,
@@ -70,7 +70,35 @@ func durabilityRestart(ctx context.Context, g gomega.Gomega, r *harness.Receiver
 		r.Abort(errors.New(lost))
 	}
 	g.Expect(served).To(gomega.BeTrue(), harness.Say("the work, after the restart", lost))
+	// Too few is no finding here, since the probe's own counts may have gone with the process.
+	effects := r.SettledEffects(ctx, event)
+	g.Expect(effects.Surplus()).To(gomega.BeFalse(), harness.Say("the effects of one event", "what had been done before the restart was done again"))
 	r.Saw("the work was done after the restart" + unless(!seen, ", though there was no sign of one"))
+}
+
+func duplicateAfterRestart(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
+	r.Sent("an event, and the same event again after a restart")
+	// A worker that is stopped between an effect and its record may rightly repeat it.
+	event := r.FinishedEvent(ctx)
+	earlier := r.EffectsNow(ctx, event)
+	seen := r.Restart(ctx, func() {})
+	// The probe's own counts may have gone with the process.
+	before := r.EffectsNow(ctx, event)
+	if before.Total() > earlier.Total() {
+		// The control gets as long with no restart, in case this is an effect that always comes late.
+		control, age := r.NewEvent(ctx), time.Since(event.Time)
+		deliverControl(ctx, r, control)
+		r.Sleep(ctx, age)
+		late := r.EffectsNow(ctx, control).Total() > earlier.Total()
+		if !late {
+			r.Advise("Record durably which events are finished, and skip those when the worker starts.")
+		}
+		g.Expect(late).To(gomega.BeTrue(), harness.Say("no second effect", "the restart itself made a finished event have its effect again"))
+	}
+	r.Forgive(event)
+	redeliver(ctx, r, event)
+	g.Expect(r.SettledEffects(ctx, event)).To(harness.HaveNotGrownSince(before))
+	r.Saw("no second effect" + unless(!seen, ", though there was no sign of a restart"))
 }
 
 func servedWithin(ctx context.Context, failure *harness.Interference, limit time.Duration) bool {

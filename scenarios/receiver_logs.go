@@ -22,6 +22,10 @@ func receiverLogs() []harness.ReceiverScenario {
 		Run: func(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
 			log, forgery := logAfterTraffic(ctx, r)
 			expectNoSecret(g, r, log, "the log")
+			r.LogStaysFree("no secret", func(log []byte) string {
+				_, sure := leaksSecret(r, log)
+				return unless(sure, "the log shows the secret at the end of the run")
+			})
 			if slices.ContainsFunc(forgery.Genuine, func(right []byte) bool { return redact.Shows(log, right) }) {
 				r.Warn("no signature that was computed for a forgery", "the log shows it, so whoever reads the log can have any body signed")
 			}

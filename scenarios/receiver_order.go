@@ -87,6 +87,11 @@ func orderStaleOverwrite(ctx context.Context, g gomega.Gomega, r *harness.Receiv
 		r.Advise("If the receiver ignores a second event about an object, mend that. If not, make the state hook return a field that the event changes, such as the object's version or text.")
 		r.Abort(errors.New("after versions 1 and 2, in order, the state does not show version 2: it is " + cmp.Or(r.Excerpt([]byte(asNewer)), "empty")))
 	}
+	// Signs that all stay after version 2 could not show a return to version 1.
+	if after != before && (len(signsOfOlder) == 0 || strings.Contains(asNewer, olderText) && strings.Contains(asNewer, newerText)) {
+		r.Advise("Make the state hook return only the object's present fields, with no history.")
+		r.Abort(errors.New("the state holds both versions, so it does not show which is in force: " + r.Excerpt([]byte(after))))
+	}
 	lost := slices.ContainsFunc(signsOfNewer, func(p string) bool { return !inAfter(p) })
 	g.Expect(lost && slices.ContainsFunc(signsOfOlder, inAfter)).To(gomega.BeFalse(),
 		harness.Say("the state of version 2: "+r.Excerpt(quoted(signsOfNewer)), "the state of version 1: "+r.Excerpt(quoted(signsOfOlder))))

@@ -336,12 +336,16 @@ func signatureNoLeak(ctx context.Context, g gomega.Gomega, r *harness.Receiver) 
 
 // expectNoSecret searches a text for the run's secrets.
 func expectNoSecret(g gomega.Gomega, r *harness.Receiver, text []byte, where string) {
-	config := r.Config()
-	found, sure := redact.Leak(text, config.Secret, config.PreviousSecret, config.RetiredSecret)
+	found, sure := leaksSecret(r, text)
 	if found && !sure {
 		r.NotChecked("the secret is short or a plain word, and "+where+" holds that text, perhaps by chance", "Use a long, random secret.")
 	}
 	g.Expect(found).To(gomega.BeFalse(), harness.Say("no secret", where+" shows the secret"))
+}
+
+func leaksSecret(r *harness.Receiver, text []byte) (found, sure bool) {
+	config := r.Config()
+	return redact.Leak(text, config.Secret, config.PreviousSecret, config.RetiredSecret)
 }
 
 // expectNoOracle sends an unsigned challenge whose token is the text that a delivery signs. Its HMAC is that delivery's signature.

@@ -2,15 +2,18 @@
 package redact
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"html"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/webhook-conform/conform/internal/plain"
 )
@@ -22,7 +25,7 @@ const Mark = "[redacted]"
 const minSecret = 4
 
 // Spellings returns the ways in which a program is likely to write a value: as it is, in hex, in base64, and escaped for
-// a URL, JSON or HTML.
+// a URL, JSON or HTML. One that is not text is also spelt as languages print bytes.
 func Spellings(value []byte) []string {
 	if len(value) < minSecret {
 		return nil
@@ -36,7 +39,32 @@ func Spellings(value []byte) []string {
 		forms = append(forms, form, inner, strings.ReplaceAll(inner, "/", `\/`), url.QueryEscape(form), html.EscapeString(form))
 	}
 	forms = append(forms, base64.RawURLEncoding.EncodeToString(value), hex.EncodeToString(value), strings.ToUpper(hex.EncodeToString(value)))
+	if !utf8.Valid(value) {
+		forms = append(forms, printedBytes(value)...)
+	}
 	return slices.Compact(slices.Sorted(slices.Values(forms)))
+}
+
+// printedBytes returns what Python, Node and Go print for bytes, and a JSON array of them, without the brackets.
+func printedBytes(value []byte) []string {
+	var python strings.Builder
+	escapes := map[byte]string{'\t': `\t`, '\n': `\n`, '\r': `\r`, '\\': `\\`}
+	if bytes.IndexByte(value, '"') >= 0 {
+		escapes['\''] = `\'`
+	}
+	for _, b := range value {
+		switch {
+		case escapes[b] != "":
+			python.WriteString(escapes[b])
+		case b < ' ' || b > '~':
+			fmt.Fprintf(&python, `\x%02x`, b)
+		default:
+			python.WriteByte(b)
+		}
+	}
+	decimal := strings.Trim(fmt.Sprintf("%d", value), "[]")
+	// Node shows only the first 50.
+	return []string{python.String(), fmt.Sprintf("% x", value[:min(len(value), 50)]), decimal, strings.ReplaceAll(decimal, " ", ","), strings.ReplaceAll(decimal, " ", ", ")}
 }
 
 // Text hides secrets in one text.

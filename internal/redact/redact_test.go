@@ -20,6 +20,11 @@ func TestLeak(t *testing.T) {
 		{secret, "key=" + string(secret), true, true},
 		{secret, `{"key":"AQIDBAUGBwgJCgsMDQ4PEBES\/xQVFhcY"}`, true, true},
 		{secret, "0102030405060708090A0B0C0D0E0F101112FF1415161718", true, true},
+		{secret, `b'\x01\x02\x03\x04\x05\x06\x07\x08\t\n\x0b\x0c\r\x0e\x0f\x10\x11\x12\xff\x14\x15\x16\x17\x18'`, true, true},
+		{secret, "<Buffer 01 02 03 04 05 06 07 08 09 0a 0b 0c 0d 0e 0f 10 11 12 ff 14 15 16 17 18>", true, true},
+		{secret, `{"type":"Buffer","data":[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,255,20,21,22,23,24]}`, true, true},
+		{"\xff'a\"\\\t\x7f01234", `b'\xff\'a"\\\t\x7f01234'`, true, true},
+		{"\xff'1234567", `b"\xff'1234567"`, true, true},
 		{secret, "whsec_…", false, false},
 		{"secret", "wrong secret", true, false},
 	} {

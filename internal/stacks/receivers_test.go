@@ -113,7 +113,9 @@ func TestReceivers(t *testing.T) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, e := range expectations {
-		running.Go(func() { t.Run(e.name, func(t *testing.T) { e.check(t, e.stack.start(t).certify(t, conform, e.flags()...)) }) })
+		running.Go(func() {
+			t.Run(e.name, func(t *testing.T) { e.check(t, e.stack.start(t).certify(t, conform, e.flags()...)) })
+		})
 	}
 	running.Go(func() {
 		t.Run("flask-race", func(t *testing.T) { raceIsAlwaysCaught(t, conform, flask.with("testdata/flask")) })

@@ -185,8 +185,10 @@ func (r *Receiver) act(ctx context.Context, e event) error {
 }
 
 // call has no idempotency key, which would hide a duplicate.
-func (r *Receiver) call(ctx context.Context, e event) error {
-	call, err := http.NewRequestWithContext(ctx, http.MethodPost, r.Config.Downstream.URL, bytes.NewReader(e.item))
+func (r *Receiver) call(ctx context.Context, e event) error { return r.callBy(ctx, http.MethodPost, e) }
+
+func (r *Receiver) callBy(ctx context.Context, method string, e event) error {
+	call, err := http.NewRequestWithContext(ctx, method, r.Config.Downstream.URL, bytes.NewReader(e.item))
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,13 @@ func Correct() []Build {
 		{Name: "queued"},
 		{Name: "queued, with outside calls", Downstream: true},
 		{Name: "queued, with outside calls and bookings", Downstream: true, change: (*Receiver).countBoth},
+		{Name: "queued, with a PUT that a retry repeats", Downstream: true, change: callingFirst(http.MethodPut)},
+		{Name: "queued, with two calls that are retried apart", Downstream: true, change: func(r *Receiver) {
+			r.take = r.queued(func(e event) {
+				r.finish(e)
+				r.finish(e)
+			})
+		}},
 		{Name: "synchronous", change: synchronously(0)},
 		{Name: "synchronous, with outside calls", Downstream: true, Synchronous: true, change: synchronously(0)},
 		{Name: "409 to a losing copy", change: synchronously(http.StatusConflict)},

@@ -25,7 +25,7 @@ type Defect struct {
 
 // Defects returns every faulty receiver.
 func Defects() []Defect {
-	return slices.Concat(acceptDefects(), signatureDefects(), replayDefects(), duplicateDefects(), otherDefects())
+	return slices.Concat(acceptDefects(), signatureDefects(), replayDefects(), duplicateDefects(), failureDefects(), restartDefects(), logDefects(), otherDefects())
 }
 
 func fails(scenario, name, observed string, change func(*Receiver)) Defect {

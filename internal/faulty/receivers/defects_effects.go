@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -65,52 +63,6 @@ func duplicateDefects() []Defect {
 			}
 		}).under(signature.Zoom),
 		warns("duplicate.same-object", "deduplicates by object", `no new effect`, keyed(func(e event) string { return e.field("data.id") })),
-		fails("duplicate.after-failure", "keeps the id of failed work", `^0 effects from an event that first got 500`, tryingOnce(http.StatusInternalServerError)).calling(),
-		fails("duplicate.after-failure", "answers 2xx to failed work", `^0 effects from an event that first got 200`, tryingOnce(http.StatusOK)).calling(),
-		fails("duplicate.after-failure", "books again when its call is retried", `^3 effects`, func(r *Receiver) {
-			r.countBoth()
-			r.work = func(ctx context.Context, e event) error {
-				r.book(e)
-				return r.call(ctx, e)
-			}
-		}).calling(),
-		fails("duplicate.after-failure", "books again, and skips the call that failed", `call was not made again`, func(r *Receiver) {
-			r.countBoth()
-			r.Config.RetryWithin = time.Second
-			r.take = r.queued(func(e event) {
-				if r.book(e); r.call(r.ctx, e) != nil {
-					r.book(e)
-				}
-			})
-		}).calling(),
-		fails("durability.restart", "keeps its retries in memory", `was not made again`, retryingInMemory(time.Second)).calling(),
-		fails("durability.restart", "keeps its retries in memory, and is slow with its first answer", `was not made again`, func(r *Receiver) {
-			retryingInMemory(time.Second)(r)
-			var cold sync.Once
-			r.screen = func(*request) int {
-				cold.Do(func() { r.pause(time.Second) })
-				return 0
-			}
-		}).calling(),
-		fails("durability.restart", "keeps one of its two jobs in memory", `was not made again`, func(r *Receiver) {
-			r.Config.RetryWithin = time.Second
-			r.take = r.queued(func(e event) {
-				r.jobs.Go(func() { r.finishInThisLife(e, time.Second) })
-				for r.work(r.ctx, e) != nil && r.pause(time.Second) {
-				}
-			})
-		}).calling(),
-		fails("duplicate.after-restart", "keeps ids in memory", `^2 effects`, forgetful),
-		fails("duplicate.after-restart", "keeps ids in memory, and restarts a while after it is told to", `^2 effects`, func(r *Receiver) {
-			forgetful(r)
-			r.Config.Restart = func(context.Context, harness.Values) ([]byte, error) {
-				r.jobs.Go(func() {
-					r.pause(time.Second)
-					r.restart()
-				})
-				return nil, nil
-			}
-		}),
 		fails("duplicate.across-replicas", "keeps ids for each instance", `^2 effects`, keyed(func(e event) string { return e.URL.Path + e.id() })),
 		fails("duplicate.across-replicas", "locks only within each instance", `^2 effects from .*copies`, func(r *Receiver) {
 			lookingUpFirst(20 * time.Millisecond)(r)
@@ -173,46 +125,6 @@ func otherDefects() []Defect {
 				r.finish(e)
 			}))
 		}).slow(),
-		fails("logs.no-secret", "logs the secret with a mismatch", `the log shows the secret`, func(r *Receiver) {
-			r.refuse = func(_ *request, err error) int {
-				r.logf("%v under %s", err, string(r.secrets[0]))
-				return http.StatusUnauthorized
-			}
-		}),
-		fails("logs.no-secret", "logs its settings at start-up", `the log shows the secret`, func(r *Receiver) {
-			r.logf("previous secret: %s", url.QueryEscape(string(r.secrets[1])))
-		}).under(signature.Standard),
-		fails("logs.no-secret", "logs the secret once, and empties its log on a restart", `the log shows the secret`, func(r *Receiver) {
-			r.logf("first start, with %s", string(r.secrets[0]))
-			restart := r.Config.Restart
-			r.Config.Restart = func(ctx context.Context, values harness.Values) ([]byte, error) {
-				r.locked(r.log.Reset)
-				return restart(ctx, values)
-			}
-		}).beside("receiver.duplicate.after-restart"),
-		warns("logs.no-secret", "logs the signature that it expected", `the log shows it`, func(r *Receiver) {
-			comparing(func(right string, offered []string) bool {
-				if !slices.Contains(offered, right) {
-					r.logf("expected %s", right)
-				}
-				return slices.Contains(offered, right)
-			})(r)
-		}),
-		warns("logs.no-payload", "logs the body when its call fails", `the log shows the planted text`, func(r *Receiver) {
-			r.work = func(ctx context.Context, e event) error {
-				err := r.act(ctx, e)
-				if err != nil {
-					r.logf("%v for %s", err, e.item)
-				}
-				return err
-			}
-		}).calling().beside("receiver.duplicate.after-failure"),
-		warns("logs.no-payload", "logs each body", `the log shows the planted text`, func(r *Receiver) {
-			r.inspect = func(q *request) int {
-				r.logf("received %s", q.body)
-				return 0
-			}
-		}),
 	}
 }
 
@@ -230,46 +142,17 @@ func keyed(key func(event) string) func(*Receiver) {
 	return func(r *Receiver) { r.key = func(e event) []string { return []string{key(e)} } }
 }
 
-// finishInThisLife tries an event's work until it succeeds or a restart comes, and reports whether it succeeded.
-func (r *Receiver) finishInThisLife(e event, gap time.Duration) bool {
-	for life := r.restarts.Load(); r.work(r.ctx, e) != nil; {
-		if !r.pause(gap) || life != r.restarts.Load() {
-			return false
-		}
-	}
-	return true
-}
-
-// retryingInMemory answers at once, and keeps its retries where a restart ends them.
-func retryingInMemory(gap time.Duration) func(*Receiver) {
-	return func(r *Receiver) {
-		r.Config.RetryWithin = time.Second
-		r.take = r.queued(func(e event) { r.finishInThisLife(e, gap) })
-	}
-}
-
-// Lingering returns a receiver that keeps its retries in memory, and goes on with them for a while when it is told to stop.
-func Lingering() Build {
-	return Build{Name: "retries in memory, and a slow stop", Downstream: true, change: func(r *Receiver) {
-		retryingInMemory(300 * time.Millisecond)(r)
-		r.Config.Restart = func(context.Context, harness.Values) ([]byte, error) {
-			r.pause(500 * time.Millisecond)
-			r.restart()
-			return nil, nil
+// Historian returns a receiver that lets the last event win, and whose state also shows each earlier one.
+func Historian() Build {
+	return Build{Name: "a state with its history", change: func(r *Receiver) {
+		r.newer = func(string, string) bool { return true }
+		state, history := r.Config.State, map[string][]byte{}
+		r.Config.State = func(ctx context.Context, values harness.Values) ([]byte, error) {
+			now, err := state(ctx, values)
+			history[values["object_id"]] = append(now, history[values["object_id"]]...)
+			return history[values["object_id"]], err
 		}
 	}}
-}
-
-// GivingUp returns a receiver that tries its work once, so that no retry is due whether it restarts or not.
-func GivingUp() Build {
-	return Build{Name: "one try", Downstream: true, change: func(r *Receiver) {
-		r.Config.RetryWithin = time.Second
-		r.take = r.queued(func(e event) { _ = r.work(r.ctx, e) })
-	}}
-}
-
-func forgetful(r *Receiver) {
-	keyed(func(e event) string { return fmt.Sprint(r.restarts.Load(), e.id()) })(r)
 }
 
 // onDuplicate replaces what is done with an event that has been seen before.
@@ -349,19 +232,6 @@ func freeingOnHangUp(work time.Duration) func(*Receiver) {
 			}
 			defer context.AfterFunc(e.Context(), func() { r.release(c) })()
 			r.finish(e)
-			return r.success
-		}
-	}
-}
-
-// tryingOnce marks an event done before its work, and answers with a status if that fails.
-func tryingOnce(status int) func(*Receiver) {
-	return func(r *Receiver) {
-		r.Config.RetryWithin = time.Second
-		r.take = func(e event) int {
-			if _, won := r.insert(e); won && r.work(r.ctx, e) != nil {
-				return status
-			}
 			return r.success
 		}
 	}

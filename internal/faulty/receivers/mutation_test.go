@@ -290,3 +290,10 @@ func TestAFindingInTheLogIsReproducedByTheWholeRun(t *testing.T) {
 		t.Errorf("%s\n  again    %s", describe(result), result.Reproduce)
 	}
 }
+
+func TestAStateThatHoldsItsHistoryIsNotJudged(t *testing.T) {
+	t.Parallel()
+	if result := certify(t, receivers.Historian(), "*.stale-overwrite").Results[1]; result.Outcome != harness.Error || !strings.Contains(result.Observed, "both versions") {
+		t.Error(describe(result))
+	}
+}

@@ -69,7 +69,7 @@ func (s *Sender) poll() (done func()) {
 		tick(13 * pollEvery)
 	case s.has(WaitsForItsBatch):
 		s.batch.Lock()
-		s.batch.Unlock() //nolint:staticcheck // it only waits for the attempts that are open
+		s.batch.Unlock() // it only waited for the attempts that were open
 		tick(5 * pollEvery)
 		s.batch.RLock()
 		return s.batch.RUnlock
