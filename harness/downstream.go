@@ -37,8 +37,10 @@ type eventCalls struct {
 	count  int
 	// trap is the latest interference with the event.
 	trap *Interference
-	// overwrites holds its calls that HTTP defines as harmless to repeat, by method and target.
+	// overwrites holds its calls that HTTP defines as harmless to repeat, by method and target. rewrites is how many of the
+	// calls in count repeated one.
 	overwrites map[string]bool
+	rewrites   int
 }
 
 // ListenDownstream starts a Downstream on an address such as "127.0.0.1:0". Each call gets the JSON template as its answer,
@@ -48,7 +50,7 @@ func ListenDownstream(address, answer string) (*Downstream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listening for effects: %w", err)
 	}
-	d := &Downstream{URL: server.URL, server: server, answer: cmp.Or(answer, "{object}"), keys: map[string]bool{}}
+	d := &Downstream{URL: server.URL, server: server, answer: cmp.Or(answer, "{object}"), keys: map[string]bool{}, control: &eventCalls{}}
 	if _, err := server.Handle(simulator.EndpointConfig{Path: "/", Respond: d.respond, IgnoreChallenges: true}); err != nil {
 		_ = server.Close()
 		return nil, err
@@ -149,10 +151,13 @@ func (d *Downstream) count(about []*eventCalls, call *simulator.Request) {
 	repeat := key != "" && d.keys[call.Path+" "+key]
 	d.keys[call.Path+" "+key] = true
 	for _, c := range about {
-		// A job that starts over after a later call has failed may rightly make these again.
-		redone := c.trap != nil && c.trap.spared > 0 && c.trap.Calls() > 0 && c.overwrites[what]
+		// A job that starts over after a failure may rightly overwrite again, beyond the times that any event does.
+		redone := c.overwrites[what] && c.trap != nil && c.trap.fail && c.trap.Calls() > 0 && c.rewrites >= d.control.rewrites
 		if !repeat && !redone {
 			c.count++
+			if c.overwrites[what] {
+				c.rewrites++
+			}
 		}
 		c.overwrites[what] = call.Method == http.MethodPut || call.Method == http.MethodDelete
 		if c.trap != nil && c.count >= d.control.count {

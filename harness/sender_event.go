@@ -183,9 +183,14 @@ func (e *Emitted) Arrives(ctx context.Context) bool {
 	})
 	came := e.arrives(ctx, patience)
 	// A sender that keeps one line for each endpoint may still be retrying the events ahead.
-	for since := e.Started; !came && e.endpoint.failedSince(since) && time.Since(e.Started) < r.Budget; {
+	var longest time.Duration
+	for i := range r.Policy.Schedule {
+		_, most := r.Policy.Gap(i)
+		longest = max(longest, most)
+	}
+	for since := (time.Time{}); !came && e.endpoint.failedSince(since) && time.Since(e.Started) < r.Budget; {
 		since = time.Now()
-		came = e.arrives(ctx, patience+e.endpoint.Asks)
+		came = e.arrives(ctx, min(patience+max(longest, e.endpoint.Asks), r.Budget-time.Since(e.Started)))
 	}
 	r.look(func() {
 		if came {

@@ -89,7 +89,7 @@ func duplicateAfterRestart(ctx context.Context, g gomega.Gomega, r *harness.Rece
 		control, age := r.NewEvent(ctx), time.Since(event.Time)
 		deliverControl(ctx, r, control)
 		r.Sleep(ctx, age)
-		late := r.EffectsNow(ctx, control).Total() > earlier.Total()
+		late := r.EffectsNow(ctx, control).Total() >= before.Total()
 		if !late {
 			r.Advise("Record durably which events are finished, and skip those when the worker starts.")
 		}

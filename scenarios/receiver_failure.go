@@ -16,6 +16,7 @@ const mostFailed = 5
 
 // duplicateAfterFailure fails each call in turn: only a later one shows a retry that repeats the calls before it.
 func duplicateAfterFailure(ctx context.Context, g gomega.Gomega, r *harness.Receiver) {
+	r.NeedSecret()
 	downstream := r.Config().Downstream
 	for nth := 0; nth < min(downstream.CallsPerEvent(), mostFailed); nth++ {
 		event := r.NewEvent(ctx)

@@ -15,11 +15,7 @@ import (
 const endless = 100
 
 func senderBounds() []harness.SenderScenario {
-	type failure struct {
-		step, what string
-		// requests is how many one attempt may make: an HTTP library may resend once by itself.
-		requests int
-	}
+	type failure struct{ step, what string }
 	return append([]harness.SenderScenario{{
 		ID: "sender.retry.bounded", Level: harness.Must,
 		Requirement: "An event that keeps failing gets its declared attempts, and then no more.",
@@ -30,37 +26,48 @@ func senderBounds() []harness.SenderScenario {
 			s.Sent(fmt.Sprintf("an event that always got %d", status))
 			event := s.Register(ctx, fmt.Sprint(status)).Emit(ctx, nil)
 			s.Observe(harness.AspectAttempts, fmt.Sprint(len(event.Exhaust(ctx))))
-			declared := len(s.Policy().Schedule) + 1
-			expectAnEnd(ctx, g, s, event, declared, declared)
+			expectAnEnd(ctx, g, s, event, len(s.Policy().Schedule)+1)
 		},
 	}}, senderRows(harness.SenderScenario{
 		ID: "sender.retry.bounded-after", Level: harness.Must,
 		Why: "A failure that uses up no attempt is retried for ever, and an endpoint can give it for ever.",
 		Fix: "Count every kind of failure against the same limit on attempts.",
-	}, []failure{{"429", "always gets 429", 1}, {"reset", "always has its connection reset", 2}}, func(row *harness.SenderScenario, f failure) string {
+	}, []failure{{"429", "always gets 429"}, {"reset", "always has its connection reset"}}, func(row *harness.SenderScenario, f failure) string {
 		row.Requirement = "An event that " + f.what + " gets no more than its declared attempts."
 		row.Run = func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 			s.Control(ctx)
 			s.Sent("an event that " + f.what)
 			event, declared := s.Register(ctx, f.step).Emit(ctx, nil), len(s.Policy().Schedule)+1
-			if len(event.Exhaust(ctx)) > declared {
-				event.Await(ctx, f.requests*declared+1)
+			if len(event.Exhaust(ctx)) > declared && f.step == "reset" {
+				event.Await(ctx, 2*declared+1)
 			}
-			expectAnEnd(ctx, g, s, event, 1, f.requests*declared)
+			expectAnEnd(ctx, g, s, event, 1)
 		}
 		return f.step
 	})...)
 }
 
-// expectAnEnd judges the attempts of an exhausted event. The bounds hold where a schedule is declared.
-func expectAnEnd(ctx context.Context, g gomega.Gomega, s *harness.Sender, event *harness.Emitted, least, most int) {
-	n, expected := len(event.Attempts()), plain.Count(len(s.Policy().Schedule)+1, "attempt")
+// attemptsMade counts an event's requests, but for one that came at once after a reset: an HTTP library may resend by itself.
+func attemptsMade(s *harness.Sender, event *harness.Emitted) (n int) {
+	requests, schedule := event.Attempts(), s.Policy().Schedule
+	for i := 0; i < len(requests); i, n = i+1, n+1 {
+		if requests[i].Status == 0 && i+1 < len(requests) && len(schedule) > 0 && harness.Gap(requests, i) < schedule[min(n, len(schedule)-1)]/2+s.Margin()/3 {
+			i++
+		}
+	}
+	return n
+}
+
+// expectAnEnd judges an exhausted event. Where a schedule is declared, it must have had at least so many attempts.
+func expectAnEnd(ctx context.Context, g gomega.Gomega, s *harness.Sender, event *harness.Emitted, least int) {
+	n, most := attemptsMade(s, event), len(s.Policy().Schedule)+1
+	expected := plain.Count(most, "attempt")
 	if s.Policy().Schedule == nil {
 		expected, least, most = "an end to the attempts", n, n
 		g.Expect(n).To(gomega.BeNumerically("<", endless), harness.Say(expected, fmt.Sprintf("%d attempts, and still going", endless)))
 	}
 	broken := func() string {
-		n := len(event.Attempts())
+		n := attemptsMade(s, event)
 		return unless(n < least || n > most, plain.Count(n, "attempt"))
 	}
 	if broken() == "" {

@@ -91,12 +91,12 @@ func wentOn(ctx context.Context, s *harness.Sender, event *harness.Emitted) bool
 	if len(attempts) == 1 {
 		return event.State(ctx) == harness.StateDelivered
 	}
-	timeout := s.Policy().Timeout
-	onTime := attempts[1].Arrived.Sub(attempts[0].Arrived) <= timeout+s.FirstGap(ctx)+s.Margin()
-	if !onTime && timeout == 0 {
-		s.NotChecked("the first attempt stayed open, and a late second one may come from a timeout or from a lease", "Declare policy.timeout.")
+	if attempts[1].Arrived.Sub(attempts[0].Arrived) > s.Policy().Timeout+s.FirstGap(ctx)+s.Margin() {
+		s.RetryAlone()
+		s.NotChecked("the first attempt stayed open, and the second came so late that a lease may have run out on a worker that is stuck",
+			"Put a deadline on reading the body, and close it. Declare policy.timeout.")
 	}
-	return onTime
+	return true
 }
 
 func senderResponses() []harness.SenderScenario {

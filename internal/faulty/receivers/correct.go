@@ -20,6 +20,24 @@ func Correct() []Build {
 		{Name: "queued, with outside calls", Downstream: true},
 		{Name: "queued, with outside calls and bookings", Downstream: true, change: (*Receiver).countBoth},
 		{Name: "queued, with a PUT that a retry repeats", Downstream: true, change: callingFirst(http.MethodPut)},
+		{Name: "queued, with a PUT before its call and another after", Downstream: true, change: func(r *Receiver) {
+			r.take = r.queued(func(e event) {
+				for _, method := range []string{http.MethodPut, http.MethodPost, http.MethodPut} {
+					for r.callBy(r.ctx, method, e) != nil && r.pause(retryGap) {
+					}
+				}
+				r.book(e)
+			})
+		}},
+		{Name: "queued, with a PUT and a DELETE that are retried together", Downstream: true, change: func(r *Receiver) {
+			r.work = func(ctx context.Context, e event) error {
+				err := errors.Join(r.callBy(ctx, http.MethodPut, e), r.callBy(ctx, http.MethodDelete, e))
+				if err == nil {
+					r.book(e)
+				}
+				return err
+			}
+		}},
 		{Name: "queued, with two calls that are retried apart", Downstream: true, change: func(r *Receiver) {
 			r.take = r.queued(func(e event) {
 				r.finish(e)

@@ -297,3 +297,15 @@ func TestAStateThatHoldsItsHistoryIsNotJudged(t *testing.T) {
 		t.Error(describe(result))
 	}
 }
+
+func TestWithNoSecretEveryHookLeadsToNoPassAndNoError(t *testing.T) {
+	t.Parallel()
+	report := certifyWith(t, receivers.Build{Downstream: true}, func(config *harness.ReceiverConfig) {
+		config.Secret, config.PreviousSecret, config.RetiredSecret = "", "", ""
+	})
+	for _, result := range report.Results {
+		if result.Outcome != harness.NotChecked && result.Outcome != harness.NotApplicable {
+			t.Error(describe(result))
+		}
+	}
+}

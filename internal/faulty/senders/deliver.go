@@ -132,8 +132,10 @@ func (s *Sender) delivered(a answer) bool {
 // retries reports whether attempt n, from 0, is followed by another.
 func (s *Sender) retries(a answer, n int) bool {
 	switch {
-	case s.has(Spares429) && a.status == http.StatusTooManyRequests, s.has(SparesNetworkErrors) && a.err != nil && !errors.Is(a.err, errForbidden):
+	case s.has(Spares429) && a.status == http.StatusTooManyRequests:
 		return true
+	case a.err != nil && (s.has(SparesNetworkErrors) || s.has(ExtraNetworkAttempts) && n <= 2*len(s.schedule())):
+		return !errors.Is(a.err, errForbidden)
 	case s.has(NeverRetries), s.has(GivesUpEarly) && n == 1, n >= len(s.schedule()) && !s.has(RetriesForEver):
 		return false
 	case a.err != nil:

@@ -32,6 +32,9 @@ const (
 
 func (s *Sender) schedule() []time.Duration {
 	gaps := []time.Duration{200 * time.Millisecond, 400 * time.Millisecond, 800 * time.Millisecond}
+	if s.has(WaitsLong) {
+		return []time.Duration{8 * time.Second}
+	}
 	if s.has(EndsInABurst) {
 		return append(gaps, time.Second, 2*time.Second, 3*time.Second)
 	}

@@ -101,7 +101,7 @@ func TestWaysToDriveASender(t *testing.T) {
 		"a queue that is polled rarely":              {[]senders.Trait{senders.PollsRarely}, nil, outcomes{"retry.backoff": unchecked}},
 		"a retry that is due much later":             {[]senders.Trait{senders.DeliversInline}, []change{emitOnly, undeclared, stillPending}, outcomes{"retry.bounded": unchecked, "durability.dead-letter": unchecked}},
 		"a lease in place of a timeout":              {[]senders.Trait{senders.NoTimeout}, []change{leased}, outcomes{"timeout.hang": fail}},
-		"a lease in place of a deadline on the body": {[]senders.Trait{senders.TimeoutPerRead}, []change{leased}, outcomes{"timeout.drip-body.200": fail, "timeout.drip-body.500": fail}},
+		"a lease in place of a deadline on the body": {[]senders.Trait{senders.TimeoutPerRead}, []change{leased}, outcomes{"timeout.drip-body.200": unchecked, "timeout.drip-body.500": unchecked}},
 		"a timeout far beyond the declared one":      {[]senders.Trait{senders.TimesOutLate}, nil, outcomes{"timeout.hang": warn}},
 		"the secret is copied into the job":          {[]senders.Trait{senders.KeepsSecretInJob}, nil, outcomes{"request.rotation": warn}},
 		"a new id after a restart":                   {[]senders.Trait{senders.NewIDOnRestart}, nil, outcomes{"durability.restart": warn}},
@@ -114,6 +114,7 @@ func TestWaysToDriveASender(t *testing.T) {
 		"one line for each endpoint":                 {[]senders.Trait{senders.OneLine}, nil, outcomes{"retry.backoff": pass}},
 		"pending beyond the declared attempts":       {nil, []change{stillPending}, outcomes{"retry.bounded": unchecked}},
 		"batches in order":                           {nil, []change{batchingInOrder}, outcomes{"order.per-resource": pass}},
+		"one line, and a gap beyond the slack":       {[]senders.Trait{senders.OneLine, senders.WaitsLong}, nil, outcomes{"request.rotation": pass}},
 		"batches": {nil, []change{batching}, outcomes{
 			"retry.status.408": fail, "retry.status.500": pass, "retry.status.502": pass, "retry.status.503": pass, "retry.stable-id": pass,
 		}},

@@ -22,6 +22,8 @@ const (
 	LosesAnAttempt Trait = "loses-an-attempt"
 	// OneLine sends an endpoint's events strictly in turn, whatever they are about.
 	OneLine Trait = "one-line-for-each-endpoint"
+	// WaitsLong has one gap, of 8 s.
+	WaitsLong Trait = "waits-long"
 	// OnIPv6 allows ::1, as on a system with no 127.0.0.2.
 	OnIPv6 Trait = "on-ipv6"
 )
@@ -69,6 +71,7 @@ const (
 	RetriesForEver       Trait = "retries-for-ever"
 	Spares429            Trait = "spends-no-attempt-on-429"
 	SparesNetworkErrors  Trait = "spends-no-attempt-on-network-errors"
+	ExtraNetworkAttempts Trait = "gives-network-errors-twice-the-attempts"
 	GivesUpEarly         Trait = "gives-up-early"
 	RetriesTerminal      Trait = "retries-what-it-calls-terminal"
 	DropsRetryable       Trait = "drops-what-it-promises-to-retry"
@@ -182,6 +185,7 @@ func Defects() []Defect {
 		by(RetriesForEver, "retry.bounded*"),
 		by(Spares429, "retry.bounded-after.429"),
 		by(SparesNetworkErrors, "retry.bounded-after.reset"),
+		by(ExtraNetworkAttempts, "retry.bounded-after.reset"),
 		by(GivesUpEarly, "retry.bounded"),
 		by(RetriesTerminal, "retry.client-error.*"),
 		by(DropsRetryable, "retry.client-error.404"),
