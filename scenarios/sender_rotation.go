@@ -45,7 +45,7 @@ func senderRotates(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 
 	heard := time.Now().Add(s.Margin() / 3)
 	attempts := waiting.Await(ctx, failures+1)
-	if last := attempts[len(attempts)-1]; last.Arrived.After(heard) && !signedWith(s, e.Secrets()[0], last).Valid() {
+	if last := attempts[len(attempts)-1]; last.Arrived.After(heard) && last.Signature.Valid && !signedWith(s, e.Secrets()[0], last).Valid() {
 		s.Warn("retries under the new secret too", "an event from before the rotation was retried without it, which a subscriber who has dropped the old one refuses")
 	}
 }
