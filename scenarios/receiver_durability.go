@@ -53,7 +53,9 @@ func durabilityRestart(ctx context.Context, g gomega.Gomega, r *harness.Receiver
 		control.Label = "an event that fails as often, as a control"
 		failure := r.Config().Downstream.Fail(control, outage.Calls())
 		r.Deliver(ctx, control)
-		if !servedWithin(ctx, failure, time.Since(began)) {
+		// Its time runs from its first call, since a worker that has just started may be slow to take it up.
+		awaitCall(ctx, r, failure)
+		if !servedWithin(ctx, failure, time.Since(began)+retryWithin(r)) {
 			r.NotChecked(fmt.Sprintf("work that has failed %s is not tried again even with no restart", plain.Count(outage.Calls(), "time")),
 				"Give the job more tries, with a wait between them, and say how long one may take with --retry-within.")
 		}

@@ -21,6 +21,13 @@ func restartDefects() []Defect {
 				return 0
 			}
 		}).calling(),
+		fails("durability.restart", "keeps its retries in memory, and is slow to take up work after a restart", `was not made again`, func(r *Receiver) {
+			r.Config.RetryWithin = time.Second
+			r.take = r.queued(func(e event) {
+				r.pause(time.Duration(r.restarts.Load()) * time.Second)
+				r.finishInThisLife(e, time.Second)
+			})
+		}).calling(),
 		fails("durability.restart", "keeps one of its two jobs in memory", `was not made again`, func(r *Receiver) {
 			r.Config.RetryWithin = time.Second
 			r.take = r.queued(func(e event) {
