@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/webhook-conform/conform/internal/redact"
+	"github.com/webhook-conform/conform/internal/testenv"
 )
 
 // bare is a subject with no hooks.
@@ -169,7 +170,7 @@ func TestBadSelections(t *testing.T) {
 }
 
 func TestExitZeroMeansNothingBlocks(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		report := Report{Strict: rapid.Bool().Draw(t, "strict"), Results: rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Result {
 			r := Result{Level: rapid.SampledFrom([]Level{Must, Should}).Draw(t, "level"), Extended: rapid.Bool().Draw(t, "extended"), KnownFailure: rapid.Bool().Draw(t, "known")}
 			r.set(rapid.SampledFrom([]Outcome{Pass, Fail, Warn, NotApplicable, NotChecked, Error}).Draw(t, "outcome"), "", "")
@@ -189,7 +190,7 @@ func TestExitZeroMeansNothingBlocks(t *testing.T) {
 }
 
 func TestNoSpellingOfASecretSurvives(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		secret := rapid.StringMatching(`[A-Z0-9+/<&" ]{12,40}`).Draw(t, "secret")
 		spelling := rapid.SampledFrom(redact.Spellings([]byte(secret))).Draw(t, "spelling")
 		var secrets redact.Redactor

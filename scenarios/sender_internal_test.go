@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/webhook-conform/conform/internal/testenv"
 )
 
 // readings returns every address that some parser could take a host for: numbers by their prefix or all in decimal, and a
@@ -39,7 +41,7 @@ func readings(host string) (addrs []netip.Addr) {
 }
 
 func TestEverySpellingIsTheTrapToEveryParser(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		small := rapid.OneOf(rapid.ByteRange(0, 9), rapid.Byte())
 		trap := netip.AddrFrom4([4]byte{rapid.SampledFrom([]byte{10, 127, 172, 192}).Draw(t, "a"), small.Draw(t, "b"), small.Draw(t, "c"), small.Draw(t, "d")})
 		for _, spelling := range trapSpellings() {

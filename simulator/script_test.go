@@ -9,6 +9,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	"pgregory.net/rapid"
+
+	"github.com/webhook-conform/conform/internal/testenv"
 )
 
 func TestParseScript(t *testing.T) {
@@ -66,7 +68,7 @@ func TestScriptInURLRedirectsOnlyInside(t *testing.T) {
 }
 
 func TestAtPlaysEachStepItsNumberOfTimes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		var script Script
 		var want []int
 		for i, times := range rapid.SliceOfN(rapid.IntRange(0, 4), 1, 6).Draw(t, "times") {

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/webhook-conform/conform/harness/events"
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
@@ -41,7 +42,7 @@ func TestEachSchemeSignsWhatItsVerifierReads(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			rapid.Check(t, func(t *rapid.T) {
+			testenv.Property(t, func(t *rapid.T) {
 				event := template.New()
 				event.Text = "x" + rapid.String().Draw(t, "text")
 				event.AddField("zz", `{"a":1}`)

@@ -54,7 +54,7 @@ func TestAnyTextLeavesTheXMLFormatsTheirShape(t *testing.T) {
 			}
 		}
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		r := poisoned(string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes")) + rapid.String().Draw(t, "text") + hostile)
 		for _, f := range []format{report.JUnit, report.Badge} {
 			if got, want := elements(f, r), elements(f, sample()); !reflect.DeepEqual(got, want) {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/webhook-conform/conform/internal/testenv"
 )
 
 func TestAFloodEndsWithAShortError(t *testing.T) {
@@ -17,7 +19,7 @@ func TestAFloodEndsWithAShortError(t *testing.T) {
 }
 
 func TestQuotedWordsReachTheCommandUnchanged(t *testing.T) {
-	rapid.Check(t, func(rt *rapid.T) {
+	testenv.Property(t, func(rt *rapid.T) {
 		word := rapid.StringMatching(`[ -~\né]{0,12}`).Draw(rt, "word")
 		if got, err := Output(t.Context(), "printf %s "+Quote(word), nil, 100); err != nil || string(got) != word {
 			rt.Fatalf("got %q, %v", got, err)

@@ -1,4 +1,4 @@
-// Package testenv finds the outside programs that some tests need.
+// Package testenv gives tests their outside programs, ports and seed, and reads the variables that lengthen them.
 package testenv
 
 import (

@@ -9,12 +9,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/webhook-conform/conform/internal/outbox"
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/signature"
 )
 
 func TestGapsKeepTheirBounds(t *testing.T) {
 	policy, _ := Policy{}.withDefaults()
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		tries, luck := rapid.IntRange(1, 5000).Draw(t, "tries"), rapid.Float64Range(0, 1).Draw(t, "luck")
 		asked := time.Duration(rapid.Int64Range(0, math.MaxInt64).Draw(t, "asked"))
 		base := 5 * time.Second

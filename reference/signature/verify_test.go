@@ -8,16 +8,18 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unicode"
 
 	"pgregory.net/rapid"
 
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/signature"
 	"github.com/webhook-conform/conform/vectors"
 )
 
 func TestWhatIsSignedVerifiesUntilABitChanges(t *testing.T) {
 	t.Parallel()
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		s := rapid.SampledFrom(signature.Builtin()).Draw(t, "scheme")
 		private, public := s.GenerateSecret()
 		_, stranger := s.GenerateSecret()
@@ -26,11 +28,25 @@ func TestWhatIsSignedVerifiesUntilABitChanges(t *testing.T) {
 		signed := must(must(s.NewSigner(private)).Sign(m))
 		r := signature.Request{URL: signed.URL, Header: signed.Headers.HTTP(), Body: m.Body}
 		v := must(s.NewVerifier(stranger, rapid.SampledFrom([]signature.Secret{private, public}).Draw(t, "key")))
+		// Where the body follows the timestamp directly, one that begins with a digit is refused whatever its signature.
+		ambiguous := func() bool {
+			return (s == signature.SendGrid || s == signature.Discord) && unicode.IsDigit(rune(r.Body[0]))
+		}
+		if ambiguous() {
+			if _, err := v.Verify(r, m.Time); !errors.Is(err, signature.ErrMalformed) {
+				t.Fatalf("begins with a digit: %v", err)
+			}
+			return
+		}
 		if got, err := v.Verify(r, m.Time); err != nil || got.Secret != 1 || got.Time.Equal(m.Time) != s.Facts().SignsTimestamp {
 			t.Fatalf("got secret %d, time %v, error %v", got.Secret, got.Time, err)
 		}
 		r.Body[rapid.IntRange(0, len(r.Body)-1).Draw(t, "at")] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
-		if _, err := v.Verify(r, m.Time); !errors.Is(err, signature.ErrMismatch) {
+		want := signature.ErrMismatch
+		if ambiguous() {
+			want = signature.ErrMalformed
+		}
+		if _, err := v.Verify(r, m.Time); !errors.Is(err, want) {
 			t.Fatalf("changed: %v", err)
 		}
 	})

@@ -14,6 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/webhook-conform/conform/internal/testenv"
 	"github.com/webhook-conform/conform/reference/sender/guard"
 )
 
@@ -170,7 +171,7 @@ func TestDialContextFollowsTheRules(t *testing.T) {
 
 func TestNoSpellingOfAnInternalAddressIsAllowed(t *testing.T) {
 	g := guard.New(guard.Options{Resolver: always("8.8.8.8")})
-	rapid.Check(t, func(t *rapid.T) {
+	testenv.Property(t, func(t *rapid.T) {
 		b := [4]byte(rapid.SliceOfN(rapid.Byte(), 4, 4).Draw(t, "bytes"))
 		copy(b[:], rapid.SampledFrom([][]byte{{0}, {10}, {127}, {169, 254}, {172, 31}, {192, 168}, {100, 64}}).Draw(t, "range"))
 		n := uint32(b[0])<<24 | uint32(b[1])<<16 | uint32(b[2])<<8 | uint32(b[3])
