@@ -203,8 +203,15 @@ func (r *Receiver) DeliverTogether(ctx context.Context, event *Event, copies int
 	return raced
 }
 
-// TakesTurns reports whether the server answers nothing while it waits for another request's last byte. It sends the event twice.
+// TakesTurns reports whether the server answers nothing while it waits for another request's last byte. It sends the event up to
+// four times.
 func (r *Receiver) TakesTurns(ctx context.Context, event *Event) bool {
+	// On a busy machine the second request can reach the only worker first, so one answer proves nothing.
+	return r.waitsBehind(ctx, event, 10*time.Millisecond) || r.waitsBehind(ctx, event, 50*time.Millisecond)
+}
+
+// waitsBehind holds one request's last byte back, gives a worker a head start to take it up, and reports whether a second has to wait.
+func (r *Receiver) waitsBehind(ctx context.Context, event *Event, headStart time.Duration) bool {
 	// A wait for the run's own rate limit must not be put down to the server.
 	r.Abort(r.admit(ctx))
 	r.Abort(r.admit(ctx))
@@ -216,7 +223,7 @@ func (r *Receiver) TakesTurns(ctx context.Context, event *Event) bool {
 		if part == 1 {
 			defer answer()
 			<-holding
-			r.Sleep(ctx, 10*time.Millisecond) // for a worker to take the first up
+			r.Sleep(ctx, headStart)
 			r.exchange(ctx, r.target, request, manner{crowd: true})
 			return
 		}
@@ -225,7 +232,7 @@ func (r *Receiver) TakesTurns(ctx context.Context, event *Event) bool {
 			hold()
 			select {
 			case <-answered:
-			case <-time.After(500*time.Millisecond + 8*r.latency):
+			case <-time.After(headStart + 500*time.Millisecond + 8*r.latency):
 				waited.Store(true)
 			}
 		}})

@@ -69,7 +69,7 @@ func receiverDuplicate() []harness.ReceiverScenario {
 		Why:         "Code that looks the id up and then inserts it lets every copy past the look-up.",
 		Fix:         fixInbox,
 		Needs:       harness.Effects,
-		Cost:        harness.Cost{Requests: raceRounds*raceCopies + 2, Events: raceRounds},
+		Cost:        harness.Cost{Requests: raceRounds*raceCopies + 4, Events: raceRounds},
 		Run:         duplicateConcurrent,
 	}, {
 		ID: "receiver.duplicate.after-disconnect", Level: harness.Must,
