@@ -32,10 +32,11 @@ func senderOrder() []harness.SenderScenario {
 	}}
 }
 
-// senderKeepsOrder fails the second event too, since a sender may hold events behind the first and then let them all go.
+// senderKeepsOrder fails the later events too, since a sender may hold them behind the first and then let them all go. Both get
+// the same answers, because two that come together cannot be told apart by their arrival.
 func senderKeepsOrder(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-	status, failures := s.Control(ctx), []int{failuresToPlay(s, 3), 1, 0}
-	s.Sent(fmt.Sprintf("three events with the same {resource}, of which the first two got %d at first", status))
+	status, failures := s.Control(ctx), []int{failuresToPlay(s, 3), 1, 1}
+	s.Sent(fmt.Sprintf("three events with the same {resource}, each of which got %d at first", status))
 	e := s.NewEndpoint("200")
 	answerByArrival(e, func(nth int, attempt *simulator.Request) simulator.Step {
 		if attempt.Attempt <= failures[nth] {
@@ -51,12 +52,12 @@ func senderKeepsOrder(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	third := e.Emit(ctx, about)
 
 	broken := unless(overtakes(ctx, s, second, first), "the second came while the first was still being retried")
-	if broken == "" && delivery(ctx, s, first).Arrived.Sub(second.Started) < 2*s.Calibration().Latency+s.Margin()/3 {
+	if broken == "" {
+		broken = unless(overtakes(ctx, s, third, second), "the third came before the second had been delivered")
+	}
+	if broken == "" && (!couldOvertake(ctx, s, second, first) || !couldOvertake(ctx, s, third, second)) {
 		s.RetryAlone()
 		s.NotChecked("the earlier event was delivered before the later one could overtake it", "Give the sender a longer schedule for the test.")
-	}
-	if broken == "" && overtakes(ctx, s, third, second) {
-		broken = "the third came before the second had been delivered"
 	}
 	s.Observe(harness.AspectOrdering, map[bool]string{true: "not kept", false: "kept for one resource"}[broken != ""])
 	g.Expect(broken).To(gomega.BeEmpty(), harness.Say("the later event waits", broken))
@@ -70,6 +71,11 @@ func delivery(ctx context.Context, s *harness.Sender, event *harness.Emitted) si
 			return attempt
 		}
 	}
+}
+
+// couldOvertake reports whether an event was emitted long enough before an earlier one's delivery to have come first.
+func couldOvertake(ctx context.Context, s *harness.Sender, later, earlier *harness.Emitted) bool {
+	return delivery(ctx, s, earlier).Arrived.Sub(later.Started) >= 2*s.Calibration().Latency+s.Margin()/3
 }
 
 // overtakes reports whether an event was sent before an earlier one had been delivered, other than behind it in a batch.
