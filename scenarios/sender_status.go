@@ -107,8 +107,10 @@ func senderRetries() []harness.SenderScenario {
 			if unknown {
 				played = 2
 			}
-			event := s.Register(ctx, fmt.Sprintf("%sx%d,200", step, played)).Emit(ctx, nil)
-			if unknown && mayBeResend(ctx, s, event) {
+			script := fmt.Sprintf("%sx%d,200", step, played)
+			event := s.Register(ctx, script).Emit(ctx, nil)
+			// A busy machine can delay a resend until it looks like a retry, so a later event is timed too.
+			if unknown && (mayBeResend(ctx, s, event) || len(event.Attempts()) == 2 && mayBeResend(ctx, s, s.Register(ctx, script).Emit(ctx, nil))) {
 				failures = played
 			}
 			if f.name == "timeout" {
