@@ -15,14 +15,11 @@ import (
 // clockGrain allows for due times that are stored in whole milliseconds, or by a database with a clock of its own.
 const clockGrain = 10 * time.Millisecond
 
-// leastGrowth is the smallest difference between gaps that is taken for a schedule's, where none is declared.
-const leastGrowth = 30 * time.Millisecond
-
-// steadyCount is how many gaps of a schedule are followed on many events.
-const steadyCount = 4
-
 // atOnce is the longest gap that is no wait.
 const atOnce = 50 * time.Millisecond
+
+// longestDelay is the most by which a machine is expected to stretch a gap. Anything shorter is also quick to measure again.
+func longestDelay(s *harness.Sender) time.Duration { return 10 * s.Margin() }
 
 func senderSchedule() []harness.SenderScenario {
 	return []harness.SenderScenario{{
@@ -83,129 +80,6 @@ func gapsOf(ctx context.Context, s *harness.Sender, n, most int) (gaps [][]time.
 		}
 	}
 	return gaps
-}
-
-// steadyGaps returns enough gaps for their medians to show growth. Nine do, unless the jitter is wide: where a gap is anything
-// from zero to its limit, the median of nine strays by a third, and would hide growth or feign it in one run of twenty.
-func steadyGaps(ctx context.Context, s *harness.Sender) [][]time.Duration {
-	gaps := gapsOf(ctx, s, 9, steadyCount)
-	last := gaps[len(gaps)-1]
-	if spread := slices.Max(last) - slices.Min(last); spread > 100*time.Millisecond && spread > medianOf(last)*6/10 {
-		return gapsOf(ctx, s, 81, steadyCount)
-	}
-	return gaps
-}
-
-func mediansOf(gaps [][]time.Duration) (medians []time.Duration) {
-	for _, each := range gaps {
-		medians = append(medians, medianOf(each))
-	}
-	return medians
-}
-
-func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-	p := s.Policy()
-	s.Afford(p.Span(2))
-	// One event goes through the whole of a long schedule, beside the many that show its start.
-	var whole *harness.Emitted
-	length := failuresToPlay(s, len(p.Schedule))
-	if length > steadyCount {
-		whole = failingEvent(ctx, s, length)
-	}
-	gaps := steadyGaps(ctx, s)
-	// A delay of the machine's in the first gap would hide the growth, so one that is far beyond its bound is measured again.
-	for try := 1; try < 3; try++ {
-		if _, most := p.Gap(0); most == 0 || medianOf(gaps[0]) < most+s.Margin()/2 {
-			break
-		}
-		s.RetryAlone()
-		gaps = steadyGaps(ctx, s)
-	}
-	medians := mediansOf(gaps)
-	// Delays can also feign a little growth. They only ever lengthen a gap, so the least of several medians is the truest.
-	for try := 1; try < 4; try++ {
-		if growth := slices.Max(medians) - medians[0]; growth < leastGrowth || growth >= s.Margin() {
-			break
-		}
-		again := mediansOf(steadyGaps(ctx, s))
-		for i := range min(len(medians), len(again)) {
-			medians[i] = min(medians[i], again[i])
-		}
-	}
-	seen := plain.Durations(medians)
-	s.Observe(harness.AspectGaps, seen)
-	s.Saw("gaps of " + seen)
-	for i, each := range gaps {
-		expectDeclaredGap(g, s, i, slices.Min(each))
-	}
-	if whole != nil {
-		attempts := whole.Await(ctx, length+1)
-		for i := len(gaps); i+1 < len(attempts); i++ {
-			expectDeclaredGap(g, s, i, harness.Gap(attempts, i))
-		}
-	}
-	expectGrowth(g, s, gaps, medians)
-}
-
-func expectDeclaredGap(g gomega.Gomega, s *harness.Sender, i int, gap time.Duration) {
-	least, _ := s.Policy().Gap(i)
-	expectNoSooner(g, s, gap, least, harness.Say(
-		fmt.Sprintf("at least %s after attempt %d", plain.Approx(least), i+1), fmt.Sprintf("a retry after %s", plain.Approx(gap))))
-}
-
-func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, medians []time.Duration) {
-	p, seen := s.Policy(), plain.Durations(medians)
-	// One retry at once is a common habit, but the step from it to a flat rate is no growth.
-	start := p.Schedule
-	if start == nil {
-		start = medians
-	}
-	if len(gaps) > 2 && start[0] < min(atOnce, start[1]/10) {
-		gaps, medians, p.Schedule = gaps[1:], medians[1:], p.Schedule[min(1, len(p.Schedule)):]
-	}
-	first, last := medians[0], medians[len(medians)-1]
-	wanted, grows := first/4+leastGrowth, len(gaps) > 1
-	if p.Schedule != nil && grows {
-		promised := slices.Max(p.Schedule[:len(gaps)]) - p.Schedule[0]
-		if promised <= 0 && slices.Max(p.Schedule) > p.Schedule[0] {
-			s.NotChecked("the declared schedule grows only after the gaps that were followed", "For the test, use a schedule that grows from its first gap.")
-		}
-		g.Expect(promised).To(gomega.BeNumerically(">", 0), harness.Say("gaps that grow", "the declared schedule is flat, and the gaps were "+seen))
-		longest := slices.Index(p.Schedule, p.Schedule[0]+promised)
-		wanted, last = promised/3, medians[longest]
-		if p.Jitter == nil {
-			// Jitter that was not declared may only ever shorten a gap, which halves the growth of the medians.
-			wanted = promised / 4
-		}
-		// Where even the first gap is beyond the longest declared, any growth is chance and not the schedule's.
-		beyond := p.Schedule[longest] * 11 / 10
-		jittered := beyond // a first gap of the longest length may be stretched by jitter, and is then flat and not polled
-		if p.Jitter != nil {
-			jittered += time.Duration(float64(p.Schedule[longest]) * min(*p.Jitter, 0.1))
-		}
-		if first > jittered || last-first < wanted && slices.Min(gaps[longest]) > beyond {
-			hiddenByPolling(s, seen+", longer than any that is declared")
-		}
-	}
-	if queued := s.Calibration().Latency - s.Calibration().EmitTook; p.Schedule == nil && grows && last-first < wanted && queued > atOnce && (last-queued).Abs() < queued/2 {
-		hiddenByPolling(s, seen+", about as long as a new event waits")
-	}
-	// A crowded machine stretches gaps unevenly, so growth that is no larger than such a delay is believed only alone.
-	if grows && last-first < wanted || p.Schedule == nil && last-first < s.Margin() {
-		s.RetryAlone()
-	}
-	if !grows {
-		g.Expect(last).To(gomega.BeNumerically(">=", atOnce), harness.Say("a wait before the retry", "it came after "+seen))
-		s.Warn("gaps that grow", "there is only one retry, after "+seen)
-		return
-	}
-	g.Expect(last-first).To(gomega.BeNumerically(">=", wanted), harness.Say("gaps that grow", "gaps of "+seen))
-}
-
-func hiddenByPolling(s *harness.Sender, gaps string) {
-	s.RetryAlone()
-	s.NotChecked("the gaps were "+gaps+", as when a queue is polled too rarely to show them",
-		"For the test, poll the queue more often, or use and declare gaps that are longer than its polling interval.")
 }
 
 // longestGaps returns, sorted, the gaps that show jitter best beside the machine's own delays: those after attempt i+1.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/onsi/gomega"
 
@@ -84,47 +83,6 @@ func senderRetries() []harness.SenderScenario {
 		}
 		return fmt.Sprint(status)
 	})
-	type fault struct{ name, what string }
-	faults := senderRows(harness.SenderScenario{
-		ID: "sender.retry.network", Level: harness.Must,
-		Why: "Every deploy of a receiver drops some connections, and the sender cannot know whether the event was handled.",
-		Fix: "Catch errors of the HTTP client, and schedule a retry as for a 5xx.",
-	}, []fault{
-		{"timeout", "got no answer"}, {"reset", "had its connection reset"}, {"close", "had its connection closed with no answer"},
-		{"refused", "had its connection refused"},
-	}, func(row *harness.SenderScenario, f fault) string {
-		row.Requirement = "An event that " + f.what + " is retried."
-		row.Run = func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-			s.Sent("an event that " + f.what)
-			// Twice, because an HTTP library may resend once by itself.
-			step, failures := f.name, failuresToPlay(s, 2)
-			if f.name == "timeout" {
-				s.Afford(s.Policy().Timeout + s.Policy().Span(1))
-				step, failures = "hang", 1
-			}
-			unknown := s.Policy().Schedule == nil && f.name != "timeout"
-			played := failures
-			if unknown {
-				played = 2
-			}
-			script := fmt.Sprintf("%sx%d,200", step, played)
-			event := s.Register(ctx, script).Emit(ctx, nil)
-			// A busy machine can delay a resend until it looks like a retry, so a later event is timed too.
-			if unknown && (mayBeResend(ctx, s, event) || len(event.Attempts()) == 2 && mayBeResend(ctx, s, s.Register(ctx, script).Emit(ctx, nil))) {
-				failures = played
-			}
-			if f.name == "timeout" {
-				givesUp(ctx, s, event)
-				g.Expect(len(event.Attempts()) > 1 || event.Attempts()[0].HasEnded()).To(gomega.BeTrue(),
-					harness.Say("a timeout, and then another attempt", "the first attempt never ended"))
-			}
-			isRetried(ctx, g, s, event, failures+1, f.name)
-		}
-		if f.name == "refused" {
-			row.Stage, row.Run = harness.Apart, senderRetriesRefusal
-		}
-		return f.name
-	})
 	clientErrors := senderRows(harness.SenderScenario{
 		ID: "sender.retry.client-error", Level: harness.Must,
 		Why: "Giving up and retrying are both respectable, but integrators plan on the one that the sender promises.",
@@ -136,18 +94,7 @@ func senderRetries() []harness.SenderScenario {
 		}
 		return fmt.Sprint(status)
 	})
-	return slices.Concat(statuses, faults, clientErrors)
-}
-
-// mayBeResend reports whether an event's second request came far sooner than a retry does, from a sender that has two retries to give.
-func mayBeResend(ctx context.Context, s *harness.Sender, event *harness.Emitted) bool {
-	attempts := event.Await(ctx, 2)
-	if len(attempts) < 2 || s.RetriedStatus(ctx) == 0 || harness.Gap(attempts, 0) > s.FirstGap(ctx)/4 {
-		return false
-	}
-	control := s.NewEndpoint(fmt.Sprintf("%dx2,200", s.Control(ctx)))
-	control.Label = "control"
-	return len(awaitRetry(ctx, s, control.Register(ctx).Emit(ctx, nil), 3)) >= 3
+	return slices.Concat(statuses, senderNetworkFaults(), clientErrors)
 }
 
 func senderMeetsClientError(ctx context.Context, g gomega.Gomega, s *harness.Sender, status int) {
@@ -171,60 +118,6 @@ func senderMeetsClientError(ctx context.Context, g gomega.Gomega, s *harness.Sen
 		s.Quiet(ctx, e.Register(ctx).Emit(ctx, nil))
 		s.NotApplicable("policy.client_errors declares nothing; the report's policy says what was seen")
 	}
-}
-
-// senderRetriesRefusal cannot see the attempt that is refused. It keeps the port shut until an event that was emitted later
-// has arrived on another, and then for a part of the schedule that leaves the sender some retries.
-func senderRetriesRefusal(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-	s.Control(ctx)
-	gap := s.FirstGap(ctx)
-	shut := gap / 4
-	if p := s.Policy(); p.Schedule != nil {
-		shut = min(p.Span(3)/4, p.Span(1)+s.Margin())
-	}
-	s.Afford(shut + gap)
-	own := s.OwnPort()
-	e := s.Register(ctx, "200")
-	// Calibration's times will not do: if the machine was busy then, they would keep the port shut beyond the last retry.
-	usual := e.Time(ctx)
-	var witness *harness.Endpoint
-	if own {
-		s.Elsewhere(func() { witness = s.Register(ctx, "200") })
-	}
-
-	e.Port().Refuse()
-	defer func() { _ = e.Port().Resume() }() // for a trial that ends early; the call below reports an error
-	event := e.Emit(ctx, nil)
-	if own {
-		witness.Emit(ctx, nil).First(ctx)
-	} else {
-		// The time that the hook takes to start must not use up the sender's retries.
-		if s.Until(ctx, 2*usual.Latency, func() bool { return !event.Running() }) {
-			s.Sleep(ctx, 2*max(0, usual.Latency-usual.EmitTook))
-		}
-		s.Sleep(ctx, 75*time.Millisecond)
-	}
-	s.Sleep(ctx, shut)
-	s.Abort(e.Port().Resume())
-	refused := time.Since(event.Started)
-	s.Sent(fmt.Sprintf("an event whose port refused connections for %s", plain.Approx(refused)))
-
-	_, longest := s.Policy().Gap(2)
-	came := s.Until(ctx, min(max(longest, 4*gap), s.Budget())+s.Slack(), func() bool { return len(event.Attempts()) > 0 })
-	if !came {
-		s.RetryAlone()
-		var lasts time.Duration
-		for i := range s.Policy().Schedule {
-			least, _ := s.Policy().Gap(i)
-			lasts += max(least, s.Policy().Schedule[i]/2)
-		}
-		if lasts > 0 && refused-min(usual.Latency, usual.EmitTook) > lasts {
-			s.NotChecked("the retries may have been over before the port was open again", "Give the sender a longer schedule for the test, and declare it.")
-		}
-		s.Observe(harness.AspectNotRetried, "refused")
-	}
-	g.Expect(came).To(gomega.BeTrue(), harness.Say("the event, once the port is open again", "it never came"))
-	s.Observe(harness.AspectRetried, "refused")
 }
 
 func senderGone() []harness.SenderScenario {

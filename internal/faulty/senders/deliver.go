@@ -36,9 +36,18 @@ func (s *Sender) deliver(d *delivery) string {
 	}
 	for n := 0; s.wanted(d); n++ {
 		done := s.poll()
+		if s.has(Lags) {
+			time.Sleep(150 * time.Millisecond)
+		}
+		if s.has(StallsNineRetries) && n == 3 && s.stalls.Add(1) <= 9 {
+			time.Sleep(time.Second)
+		}
 		a := s.attempt(d, n)
 		done()
 		if a.err != nil && s.has(ResendsAfterReset, OnlyLibraryResends) && strings.Contains(a.err.Error(), "reset") {
+			if s.has(StallsTwoResends) && s.stalls.Add(1) <= 2 {
+				time.Sleep(600 * time.Millisecond)
+			}
 			a = s.attempt(d, n)
 		}
 		s.record(d, a, !s.delivered(a) && !s.retries(a, n))

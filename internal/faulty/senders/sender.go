@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/webhook-conform/conform/harness"
@@ -35,6 +36,9 @@ func (s *Sender) schedule() []time.Duration {
 	if s.has(WaitsLong) {
 		return []time.Duration{8 * time.Second}
 	}
+	if s.has(OneRetry) {
+		return gaps[:1]
+	}
 	if s.has(EndsInABurst) {
 		return append(gaps, time.Second, 2*time.Second, 3*time.Second)
 	}
@@ -53,6 +57,7 @@ type Sender struct {
 	running sync.WaitGroup
 	worker  sync.Mutex   // of a sender that has only one
 	batch   sync.RWMutex // of one that waits for all its open attempts
+	stalls  atomic.Int32
 
 	mu         sync.Mutex
 	endpoints  []*endpoint

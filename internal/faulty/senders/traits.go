@@ -24,6 +24,14 @@ const (
 	OneLine Trait = "one-line-for-each-endpoint"
 	// WaitsLong has one gap, of 8 s.
 	WaitsLong Trait = "waits-long"
+	// OneRetry has one gap, of 200 ms.
+	OneRetry Trait = "one-retry"
+	// Lags is 150 ms late with each attempt, as on a busy machine.
+	Lags Trait = "lags"
+	// StallsTwoResends is 600 ms late with the first two resends of its HTTP library.
+	StallsTwoResends Trait = "stalls-two-resends"
+	// StallsNineRetries is a second late with the third retry of the first nine events that get one.
+	StallsNineRetries Trait = "stalls-nine-retries"
 	// OnIPv6 allows ::1, as on a system with no 127.0.0.2.
 	OnIPv6 Trait = "on-ipv6"
 )

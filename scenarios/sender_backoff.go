@@ -1,0 +1,177 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/onsi/gomega"
+
+	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
+)
+
+// leastGrowth is the smallest difference between gaps that is taken for a schedule's, where none is declared.
+const leastGrowth = 30 * time.Millisecond
+
+// steadyCount is how many gaps of a schedule are followed on many events.
+const steadyCount = 4
+
+// steadyGaps returns enough gaps for their medians to show growth. Nine do, unless the jitter is wide: where a gap is anything
+// from zero to its limit, the median of nine strays by a third, and would hide growth or feign it in one run of twenty.
+func steadyGaps(ctx context.Context, s *harness.Sender) [][]time.Duration {
+	gaps := gapsOf(ctx, s, 9, steadyCount)
+	last := gaps[len(gaps)-1]
+	if spread := slices.Max(last) - slices.Min(last); spread > 100*time.Millisecond && spread > medianOf(last)*6/10 {
+		return gapsOf(ctx, s, 81, steadyCount)
+	}
+	return gaps
+}
+
+func mediansOf(gaps [][]time.Duration) (medians []time.Duration) {
+	for _, each := range gaps {
+		medians = append(medians, medianOf(each))
+	}
+	return medians
+}
+
+// startsAtOnce reports whether the first retry comes with no wait. That is a common habit, but the step from it to a flat rate
+// is no growth.
+func startsAtOnce(s *harness.Sender, medians []time.Duration) bool {
+	start := s.Policy().Schedule
+	if start == nil {
+		start = medians
+	}
+	return len(medians) > 2 && start[0] < min(atOnce, start[1]/10)
+}
+
+// mayStartAtOnce reports whether a first gap that was not declared is so short that it may be no wait, but a delay.
+func mayStartAtOnce(s *harness.Sender, medians []time.Duration) bool {
+	return s.Policy().Schedule == nil && len(medians) > 2 && medians[0] < s.Margin()
+}
+
+// roundsFor returns how often gaps are measured before their growth is believed.
+func roundsFor(s *harness.Sender, medians []time.Duration) int {
+	longest := slices.Max(medians)
+	_, declared := s.Policy().Gap(slices.Index(medians, longest))
+	growth := longest - medians[0]
+	if startsAtOnce(s, medians) {
+		growth = longest - medians[1]
+	}
+	switch {
+	case growth < leastGrowth:
+		return 1
+	case growth < s.Margin(), mayStartAtOnce(s, medians) && longest-medians[1] < s.Margin():
+		return 4
+	case growth < longestDelay(s) && longest > declared:
+		return 2
+	}
+	return 1
+}
+
+// growthFrom returns how far beyond a gap the later ones must go, where none is declared.
+func growthFrom(gap time.Duration) time.Duration { return gap/4 + leastGrowth }
+
+func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
+	p := s.Policy()
+	s.Afford(p.Span(2))
+	// One event goes through the whole of a long schedule, beside the many that show its start.
+	var whole *harness.Emitted
+	length := failuresToPlay(s, len(p.Schedule))
+	if length > steadyCount {
+		whole = failingEvent(ctx, s, length)
+	}
+	gaps := steadyGaps(ctx, s)
+	// A delay of the machine's in the first gap would hide the growth, so one that is far beyond its bound is measured again.
+	for try := 1; try < 3; try++ {
+		if _, most := p.Gap(0); most == 0 || medianOf(gaps[0]) < most+s.Margin()/2 {
+			break
+		}
+		s.RetryAlone()
+		gaps = steadyGaps(ctx, s)
+	}
+	medians := mediansOf(gaps)
+	// Delays can also feign growth. They only ever lengthen a gap, so the least of several medians is the truest.
+	for round := 1; round < roundsFor(s, medians); round++ {
+		again := mediansOf(steadyGaps(ctx, s))
+		for i := range min(len(medians), len(again)) {
+			medians[i] = min(medians[i], again[i])
+		}
+	}
+	seen := plain.Durations(medians)
+	s.Observe(harness.AspectGaps, seen)
+	s.Saw("gaps of " + seen)
+	for i, each := range gaps {
+		expectDeclaredGap(g, s, i, slices.Min(each))
+	}
+	if whole != nil {
+		attempts := whole.Await(ctx, length+1)
+		for i := len(gaps); i+1 < len(attempts); i++ {
+			expectDeclaredGap(g, s, i, harness.Gap(attempts, i))
+		}
+	}
+	expectGrowth(g, s, gaps, medians)
+}
+
+func expectDeclaredGap(g gomega.Gomega, s *harness.Sender, i int, gap time.Duration) {
+	least, _ := s.Policy().Gap(i)
+	expectNoSooner(g, s, gap, least, harness.Say(
+		fmt.Sprintf("at least %s after attempt %d", plain.Approx(least), i+1), fmt.Sprintf("a retry after %s", plain.Approx(gap))))
+}
+
+func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, medians []time.Duration) {
+	p, seen := s.Policy(), plain.Durations(medians)
+	atOnceFirst := startsAtOnce(s, medians)
+	if atOnceFirst {
+		gaps, medians, p.Schedule = gaps[1:], medians[1:], p.Schedule[min(1, len(p.Schedule)):]
+	}
+	first, last := medians[0], medians[len(medians)-1]
+	wanted, grows := growthFrom(first), len(gaps) > 1
+	if p.Schedule != nil && grows {
+		promised := slices.Max(p.Schedule[:len(gaps)]) - p.Schedule[0]
+		if promised <= 0 && slices.Max(p.Schedule) > p.Schedule[0] {
+			s.NotChecked("the declared schedule grows only after the gaps that were followed", "For the test, use a schedule that grows from its first gap.")
+		}
+		g.Expect(promised).To(gomega.BeNumerically(">", 0), harness.Say("gaps that grow", "the declared schedule is flat, and the gaps were "+seen))
+		longest := slices.Index(p.Schedule, p.Schedule[0]+promised)
+		wanted, last = promised/3, medians[longest]
+		if p.Jitter == nil {
+			// Jitter that was not declared may only ever shorten a gap, which halves the growth of the medians.
+			wanted = promised / 4
+		}
+		// Where even the first gap is beyond the longest declared, any growth is chance and not the schedule's.
+		beyond := p.Schedule[longest] * 11 / 10
+		jittered := beyond // a first gap of the longest length may be stretched by jitter, and is then flat and not polled
+		if p.Jitter != nil {
+			jittered += time.Duration(float64(p.Schedule[longest]) * min(*p.Jitter, 0.1))
+		}
+		if first > jittered || last-first < wanted && slices.Min(gaps[longest]) > beyond {
+			hiddenByPolling(s, seen+", longer than any that is declared")
+		}
+	}
+	if queued := s.Calibration().Latency - s.Calibration().EmitTook; p.Schedule == nil && grows && last-first < wanted && queued > atOnce && (last-queued).Abs() < queued/2 {
+		hiddenByPolling(s, seen+", about as long as a new event waits")
+	}
+	// A crowded machine stretches gaps unevenly, so growth that is no larger than such a delay is believed only alone.
+	if grows && last-first < wanted || p.Schedule == nil && last-first < s.Margin() {
+		s.RetryAlone()
+	}
+	if !grows {
+		g.Expect(last).To(gomega.BeNumerically(">=", atOnce), harness.Say("a wait before the retry", "it came after "+seen))
+		s.Warn("gaps that grow", "there is only one retry, after "+seen)
+		return
+	}
+	g.Expect(last-first).To(gomega.BeNumerically(">=", wanted), harness.Say("gaps that grow", "gaps of "+seen))
+	if !atOnceFirst && mayStartAtOnce(s, medians) && last-medians[1] < growthFrom(medians[1]) {
+		s.RetryAlone()
+		s.NotChecked("the gaps were "+seen+": they grow only from the first, which is so short that it may be a delay and no wait",
+			"Declare policy.schedule, or for the test let the later gaps grow too.")
+	}
+}
+
+func hiddenByPolling(s *harness.Sender, gaps string) {
+	s.RetryAlone()
+	s.NotChecked("the gaps were "+gaps+", as when a queue is polled too rarely to show them",
+		"For the test, poll the queue more often, or use and declare gaps that are longer than its polling interval.")
+}
