@@ -51,7 +51,13 @@ func mayStartAtOnce(s *harness.Sender, medians []time.Duration) bool {
 	return s.Policy().Schedule == nil && len(medians) > 2 && medians[0] < s.Margin()
 }
 
-// roundsFor returns how often gaps are measured before their growth is believed.
+// startsLate reports whether the first gap is far beyond its declared bound.
+func startsLate(s *harness.Sender, medians []time.Duration) bool {
+	_, most := s.Policy().Gap(0)
+	return most > 0 && medians[0] >= most+s.Margin()/2
+}
+
+// roundsFor returns how often gaps are measured before they are believed.
 func roundsFor(s *harness.Sender, medians []time.Duration) int {
 	longest := slices.Max(medians)
 	_, declared := s.Policy().Gap(slices.Index(medians, longest))
@@ -59,12 +65,13 @@ func roundsFor(s *harness.Sender, medians []time.Duration) int {
 	if startsAtOnce(s, medians) {
 		growth = longest - medians[1]
 	}
+	grows := growth >= leastGrowth
 	switch {
-	case growth < leastGrowth:
-		return 1
-	case growth < s.Margin(), mayStartAtOnce(s, medians) && longest-medians[1] < s.Margin():
+	case grows && (growth < s.Margin() || mayStartAtOnce(s, medians) && longest-medians[1] < s.Margin()):
 		return 4
-	case growth < longestDelay(s) && longest > declared:
+	case startsLate(s, medians):
+		return 3
+	case grows && growth < longestDelay(s) && longest > declared:
 		return 2
 	}
 	return 1
@@ -83,20 +90,15 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		whole = failingEvent(ctx, s, length)
 	}
 	gaps := steadyGaps(ctx, s)
-	// A delay of the machine's in the first gap would hide the growth, so one that is far beyond its bound is measured again.
-	for try := 1; try < 3; try++ {
-		if _, most := p.Gap(0); most == 0 || medianOf(gaps[0]) < most+s.Margin()/2 {
-			break
-		}
-		s.RetryAlone()
-		gaps = steadyGaps(ctx, s)
-	}
 	medians := mediansOf(gaps)
-	// Delays can also feign growth. They only ever lengthen a gap, so the least of several medians is the truest.
+	if startsLate(s, medians) {
+		s.RetryAlone()
+	}
+	// Delays can hide growth, or feign it. They only ever lengthen a gap, so the least of several medians is the truest.
 	for round := 1; round < roundsFor(s, medians); round++ {
-		again := mediansOf(steadyGaps(ctx, s))
-		for i := range min(len(medians), len(again)) {
-			medians[i] = min(medians[i], again[i])
+		again := steadyGaps(ctx, s)
+		for i := range min(len(gaps), len(again)) {
+			gaps[i], medians[i] = append(gaps[i], again[i]...), min(medians[i], medianOf(again[i]))
 		}
 	}
 	seen := plain.Durations(medians)

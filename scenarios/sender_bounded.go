@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/onsi/gomega"
@@ -26,7 +27,7 @@ func senderBounds() []harness.SenderScenario {
 			s.Sent(fmt.Sprintf("an event that always got %d", status))
 			event := s.Register(ctx, fmt.Sprint(status)).Emit(ctx, nil)
 			s.Observe(harness.AspectAttempts, fmt.Sprint(len(event.Exhaust(ctx))))
-			expectAnEnd(ctx, g, s, event, len(s.Policy().Schedule)+1)
+			expectAnEnd(ctx, g, s, event, len(s.Policy().Schedule)+1, func() int { return len(event.Attempts()) })
 		},
 	}}, senderRows(harness.SenderScenario{
 		ID: "sender.retry.bounded-after", Level: harness.Must,
@@ -37,21 +38,52 @@ func senderBounds() []harness.SenderScenario {
 		row.Run = func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 			s.Control(ctx)
 			s.Sent("an event that " + f.what)
-			event, declared := s.Register(ctx, f.step).Emit(ctx, nil), len(s.Policy().Schedule)+1
-			if len(event.Exhaust(ctx)) > declared && f.step == "reset" {
-				event.Await(ctx, 2*declared+1)
+			event := s.Register(ctx, f.step).Emit(ctx, nil)
+			made := func() int { return len(event.Attempts()) }
+			if schedule := s.Policy().Schedule; len(event.Exhaust(ctx)) > len(schedule)+1 && len(schedule) > 0 && f.step == "reset" {
+				made = withoutResends(ctx, s, event)
 			}
-			expectAnEnd(ctx, g, s, event, 1)
+			expectAnEnd(ctx, g, s, event, 1, made)
 		}
 		return f.step
 	})...)
 }
 
-// attemptsMade counts an event's requests, but for one that came at once after a reset: an HTTP library may resend by itself.
-func attemptsMade(s *harness.Sender, event *harness.Emitted) (n int) {
-	requests, schedule := event.Attempts(), s.Policy().Schedule
-	for i := 0; i < len(requests); i, n = i+1, n+1 {
-		if requests[i].Status == 0 && i+1 < len(requests) && len(schedule) > 0 && harness.Gap(requests, i) < schedule[min(n, len(schedule)-1)]/2+s.Margin()/3 {
+// withoutResends returns a count of the attempts of an event that is always reset, and has had more requests than are declared:
+// an HTTP library may resend each attempt once by itself.
+func withoutResends(ctx context.Context, s *harness.Sender, event *harness.Emitted) func() int {
+	declared, events := len(s.Policy().Schedule)+1, []*harness.Emitted{event}
+	requests := len(event.Await(ctx, 2*declared+1))
+	made := func() int { return attemptsMade(s, events, 0) }
+	if requests > 2*declared || made() <= declared {
+		return made
+	}
+	// A delay makes a resend look like a retry. Further events, which start apart, do not all meet one at the same place.
+	s.RetryAlone()
+	for len(events) < resendSamples {
+		events = append(events, s.Register(ctx, fmt.Sprintf("resetx%d,200", requests-1)).Emit(ctx, nil))
+		s.Sleep(ctx, s.Margin())
+	}
+	for _, other := range events[1:] {
+		other.Await(ctx, requests)
+	}
+	if made() > declared && attemptsMade(s, events, s.Calibration().Latency) <= declared {
+		s.NotChecked(fmt.Sprintf("there came %d requests, and the gaps are too short to tell retries from the HTTP library's own resends", requests),
+			"For the test, use and declare gaps that are well above the time that a new event takes to arrive.")
+	}
+	return made
+}
+
+// attemptsMade counts the first event's requests, but for each that came too soon after a reset to be a retry, or within delay of
+// it. The least gap of all the events decides.
+func attemptsMade(s *harness.Sender, events []*harness.Emitted, delay time.Duration) (n int) {
+	schedule := s.Policy().Schedule
+	for i := 0; i < len(events[0].Attempts()); i, n = i+1, n+1 {
+		soon := max(soonestRetry(s, n, schedule[min(n, len(schedule)-1)]), delay)
+		if slices.ContainsFunc(events, func(e *harness.Emitted) bool {
+			requests := e.Attempts()
+			return i+1 < len(requests) && harness.Gap(requests, i) < soon
+		}) {
 			i++
 		}
 	}
@@ -59,15 +91,15 @@ func attemptsMade(s *harness.Sender, event *harness.Emitted) (n int) {
 }
 
 // expectAnEnd judges an exhausted event. Where a schedule is declared, it must have had at least so many attempts.
-func expectAnEnd(ctx context.Context, g gomega.Gomega, s *harness.Sender, event *harness.Emitted, least int) {
-	n, most := attemptsMade(s, event), len(s.Policy().Schedule)+1
+func expectAnEnd(ctx context.Context, g gomega.Gomega, s *harness.Sender, event *harness.Emitted, least int, made func() int) {
+	n, most := made(), len(s.Policy().Schedule)+1
 	expected := plain.Count(most, "attempt")
 	if s.Policy().Schedule == nil {
 		expected, least, most = "an end to the attempts", n, n
 		g.Expect(n).To(gomega.BeNumerically("<", endless), harness.Say(expected, fmt.Sprintf("%d attempts, and still going", endless)))
 	}
 	broken := func() string {
-		n := attemptsMade(s, event)
+		n := made()
 		return unless(n < least || n > most, plain.Count(n, "attempt"))
 	}
 	if broken() == "" {

@@ -11,7 +11,7 @@ import (
 	"github.com/webhook-conform/conform/internal/plain"
 )
 
-// resendSamples is how many events must all wait before a second request is taken for a retry.
+// resendSamples is how many events must all wait before a request that follows a dropped one is taken for a retry.
 const resendSamples = 5
 
 func senderNetworkFaults() []harness.SenderScenario {
@@ -70,6 +70,12 @@ func senderRetriesDrop(step string) func(context.Context, gomega.Gomega, *harnes
 	}
 }
 
+// soonestRetry returns the gap after attempt i (from 0) below which a request is not taken for a retry, given the usual gap.
+func soonestRetry(s *harness.Sender, i int, usual time.Duration) time.Duration {
+	least, _ := s.Policy().Gap(i)
+	return max(least-clockGrain, usual/2, atOnce)
+}
+
 // mayBeResend reports whether an event's second request comes far sooner than a retry does. A delay of the machine's makes a
 // resend look like a retry, and never the reverse, so the least gap of several events decides.
 func mayBeResend(ctx context.Context, s *harness.Sender, event *harness.Emitted, another func() *harness.Emitted) bool {
@@ -81,10 +87,7 @@ func mayBeResend(ctx context.Context, s *harness.Sender, event *harness.Emitted,
 		if len(attempts) < 2 || s.RetriedStatus(ctx) == 0 {
 			return false
 		}
-		soon := max(s.FirstGap(ctx)/4, atOnce)
-		if least, _ := s.Policy().Gap(0); least > 0 {
-			soon = least - clockGrain
-		}
+		soon := soonestRetry(s, 0, s.FirstGap(ctx)/2)
 		if gap := harness.Gap(attempts, 0); gap < soon || gap >= longestDelay(s) {
 			return gap < soon
 		}

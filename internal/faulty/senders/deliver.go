@@ -45,7 +45,7 @@ func (s *Sender) deliver(d *delivery) string {
 		a := s.attempt(d, n)
 		done()
 		if a.err != nil && s.has(ResendsAfterReset, OnlyLibraryResends) && strings.Contains(a.err.Error(), "reset") {
-			if s.has(StallsTwoResends) && s.stalls.Add(1) <= 2 {
+			if s.has(StallsTwoResends) && n == 0 && s.stalls.Add(1) <= 2 {
 				time.Sleep(600 * time.Millisecond)
 			}
 			a = s.attempt(d, n)
@@ -143,7 +143,7 @@ func (s *Sender) retries(a answer, n int) bool {
 	switch {
 	case s.has(Spares429) && a.status == http.StatusTooManyRequests:
 		return true
-	case a.err != nil && (s.has(SparesNetworkErrors) || s.has(ExtraNetworkAttempts) && n <= 2*len(s.schedule())):
+	case a.err != nil && (s.has(SparesNetworkErrors) || s.has(ExtraNetworkAttempts) && n <= 2*len(s.schedule()) || s.has(ExtraNetworkAttempt) && n <= len(s.schedule())):
 		return !errors.Is(a.err, errForbidden)
 	case s.has(NeverRetries), s.has(GivesUpEarly) && n == 1, n >= len(s.schedule()) && !s.has(RetriesForEver):
 		return false

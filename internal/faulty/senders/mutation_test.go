@@ -105,13 +105,7 @@ func TestEachDefectIsCaught(t *testing.T) {
 	t.Parallel()
 	tests := overlap{t: t}
 	defer tests.running.Wait()
-	// Flat gaps of the longest length look like a polled queue once the crowd of other runs stretches them by a tenth. They go last.
-	defects := senders.Defects()
-	flat := slices.IndexFunc(defects, func(d senders.Defect) bool { return d.Trait == senders.FlatGaps })
-	for _, defect := range slices.Concat(defects[:flat], defects[flat+1:], defects[flat:flat+1]) {
-		if defect.Trait == senders.FlatGaps {
-			tests.running.Wait()
-		}
+	for _, defect := range senders.Defects() {
 		for _, id := range catchers(defect) {
 			tests.run(string(defect.Trait)+"/"+id, func(t *testing.T) {
 				report := certify(t, only(id), defect.Trait)

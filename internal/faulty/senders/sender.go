@@ -37,7 +37,7 @@ func (s *Sender) schedule() []time.Duration {
 		return []time.Duration{8 * time.Second}
 	}
 	if s.has(OneRetry) {
-		return gaps[:1]
+		return gaps[2:]
 	}
 	if s.has(EndsInABurst) {
 		return append(gaps, time.Second, 2*time.Second, 3*time.Second)

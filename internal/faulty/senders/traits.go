@@ -24,11 +24,11 @@ const (
 	OneLine Trait = "one-line-for-each-endpoint"
 	// WaitsLong has one gap, of 8 s.
 	WaitsLong Trait = "waits-long"
-	// OneRetry has one gap, of 200 ms.
+	// OneRetry has one gap, of 800 ms.
 	OneRetry Trait = "one-retry"
 	// Lags is 150 ms late with each attempt, as on a busy machine.
 	Lags Trait = "lags"
-	// StallsTwoResends is 600 ms late with the first two resends of its HTTP library.
+	// StallsTwoResends is 600 ms late with its HTTP library's first resend, for two events.
 	StallsTwoResends Trait = "stalls-two-resends"
 	// StallsNineRetries is a second late with the third retry of the first nine events that get one.
 	StallsNineRetries Trait = "stalls-nine-retries"
@@ -146,6 +146,8 @@ const (
 	EndsInABurst Trait = "ends-in-a-burst"
 	// AtOnceThenFlat retries at once, and then at a flat rate.
 	AtOnceThenFlat Trait = "at-once-then-flat"
+	// ExtraNetworkAttempt gives a network error one attempt more than is declared.
+	ExtraNetworkAttempt Trait = "gives-network-errors-one-attempt-more"
 	// WaitsForItsBatch polls twice a second, but only once all that it took has been attempted.
 	WaitsForItsBatch Trait = "waits-for-its-batch"
 )
