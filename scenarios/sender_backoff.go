@@ -15,6 +15,9 @@ import (
 // leastGrowth is the smallest difference between gaps that is taken for a schedule's, where none is declared.
 const leastGrowth = 30 * time.Millisecond
 
+// leastWait is the shortest first gap that is taken for a wait without being declared.
+const leastWait = 300 * time.Millisecond
+
 // steadyCount is how many gaps of a schedule are followed on many events.
 const steadyCount = 4
 
@@ -39,16 +42,18 @@ func mediansOf(gaps [][]time.Duration) (medians []time.Duration) {
 // startsAtOnce reports whether the first retry comes with no wait. That is a common habit, but the step from it to a flat rate
 // is no growth.
 func startsAtOnce(s *harness.Sender, medians []time.Duration) bool {
-	start := s.Policy().Schedule
-	if start == nil {
-		start = medians
-	}
-	return len(medians) > 2 && start[0] < min(atOnce, start[1]/10)
+	noWait := func(gaps []time.Duration) bool { return len(gaps) > 2 && gaps[0] < min(atOnce, gaps[1]/10) }
+	return len(medians) > 2 && (noWait(medians) || noWait(s.Policy().Schedule))
+}
+
+// queueTime returns how long a new event waits for its first attempt once the emit hook has ended.
+func queueTime(s *harness.Sender) time.Duration {
+	return max(0, s.Calibration().Latency-s.Calibration().EmitTook)
 }
 
 // mayStartAtOnce reports whether a first gap that was not declared is so short that it may be no wait, but a delay.
 func mayStartAtOnce(s *harness.Sender, medians []time.Duration) bool {
-	return s.Policy().Schedule == nil && len(medians) > 2 && medians[0] < s.Margin()
+	return s.Policy().Schedule == nil && len(medians) > 2 && medians[0] < leastWait+2*queueTime(s)
 }
 
 // startsLate reports whether the first gap is far beyond its declared bound.
@@ -57,24 +62,15 @@ func startsLate(s *harness.Sender, medians []time.Duration) bool {
 	return most > 0 && medians[0] >= most+s.Margin()/2
 }
 
-// roundsFor returns how often gaps are measured before they are believed.
-func roundsFor(s *harness.Sender, medians []time.Duration) int {
+// mayBeChance reports whether gaps grow by so little that a delay could be the cause, or jitter.
+func mayBeChance(s *harness.Sender, medians []time.Duration) bool {
 	longest := slices.Max(medians)
-	_, declared := s.Policy().Gap(slices.Index(medians, longest))
 	growth := longest - medians[0]
 	if startsAtOnce(s, medians) {
 		growth = longest - medians[1]
 	}
-	grows := growth >= leastGrowth
-	switch {
-	case grows && (growth < s.Margin() || mayStartAtOnce(s, medians) && longest-medians[1] < s.Margin()):
-		return 4
-	case startsLate(s, medians):
-		return 3
-	case grows && growth < longestDelay(s) && longest > declared:
-		return 2
-	}
-	return 1
+	_, declared := s.Policy().Gap(slices.Index(medians, longest))
+	return growth >= leastGrowth && (growth < s.Margin() || growth < longestDelay && longest > declared)
 }
 
 // growthFrom returns how far beyond a gap the later ones must go, where none is declared.
@@ -89,17 +85,22 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	if length > steadyCount {
 		whole = failingEvent(ctx, s, length)
 	}
+	began := time.Now()
 	gaps := steadyGaps(ctx, s)
 	medians := mediansOf(gaps)
 	if startsLate(s, medians) {
 		s.RetryAlone()
 	}
-	// Delays can hide growth, or feign it. They only ever lengthen a gap, so the least of several medians is the truest.
-	for round := 1; round < roundsFor(s, medians); round++ {
+	// Delays can hide growth, or feign it. They lengthen a gap, so the least of several medians is the truest.
+	for round := 1; round < 4 && time.Since(began) < s.Budget()/2 && (startsLate(s, medians) || mayBeChance(s, medians)); round++ {
 		again := steadyGaps(ctx, s)
 		for i := range min(len(gaps), len(again)) {
 			gaps[i], medians[i] = append(gaps[i], again[i]...), min(medians[i], medianOf(again[i]))
 		}
+	}
+	// But a sender that polls is due again at a fixed time, so there a late attempt shortens the gap after it.
+	if queued := queueTime(s); queued > atOnce && medians[0] > queued/2 {
+		medians[0] = medianOf(gaps[0])
 	}
 	seen := plain.Durations(medians)
 	s.Observe(harness.AspectGaps, seen)
@@ -152,7 +153,7 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 			hiddenByPolling(s, seen+", longer than any that is declared")
 		}
 	}
-	if queued := s.Calibration().Latency - s.Calibration().EmitTook; p.Schedule == nil && grows && last-first < wanted && queued > atOnce && (last-queued).Abs() < queued/2 {
+	if queued := queueTime(s); p.Schedule == nil && grows && last-first < wanted && queued > atOnce && (last-queued).Abs() < queued/2 {
 		hiddenByPolling(s, seen+", about as long as a new event waits")
 	}
 	// A crowded machine stretches gaps unevenly, so growth that is no larger than such a delay is believed only alone.
@@ -168,7 +169,7 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 	if !atOnceFirst && mayStartAtOnce(s, medians) && last-medians[1] < growthFrom(medians[1]) {
 		s.RetryAlone()
 		s.NotChecked("the gaps were "+seen+": they grow only from the first, which is so short that it may be a delay and no wait",
-			"Declare policy.schedule, or for the test let the later gaps grow too.")
+			"Declare policy.schedule and policy.jitter, or for the test let the later gaps grow too.")
 	}
 }
 

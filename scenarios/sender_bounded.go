@@ -54,12 +54,22 @@ func senderBounds() []harness.SenderScenario {
 func withoutResends(ctx context.Context, s *harness.Sender, event *harness.Emitted) func() int {
 	declared, events := len(s.Policy().Schedule)+1, []*harness.Emitted{event}
 	requests := len(event.Await(ctx, 2*declared+1))
-	made := func() int { return attemptsMade(s, events, 0) }
+	surely := func(gaps []time.Duration, least, usual time.Duration) bool {
+		// Wide jitter gives one quick gap by chance, but not one in every attempt.
+		soon := min(usual/4, atOnce)
+		if requests == 2*declared {
+			soon = max(usual/2, atOnce)
+		}
+		return slices.Min(gaps) < least-clockGrain || len(gaps) > resendSamples/2 && medianOf(gaps) < soon
+	}
+	perhaps := func(gaps []time.Duration, least, usual time.Duration) bool {
+		return slices.Min(gaps) < max(least-clockGrain, usual/2, atOnce, s.Calibration().Latency)
+	}
+	made := func() int { return attemptsMade(s, events, surely) }
 	if requests > 2*declared || made() <= declared {
 		return made
 	}
-	// A delay makes a resend look like a retry. Further events, which start apart, do not all meet one at the same place.
-	s.RetryAlone()
+	// Further events, which start apart, do not all meet a delay or a quirk of jitter at the same place.
 	for len(events) < resendSamples {
 		events = append(events, s.Register(ctx, fmt.Sprintf("resetx%d,200", requests-1)).Emit(ctx, nil))
 		s.Sleep(ctx, s.Margin())
@@ -67,23 +77,26 @@ func withoutResends(ctx context.Context, s *harness.Sender, event *harness.Emitt
 	for _, other := range events[1:] {
 		other.Await(ctx, requests)
 	}
-	if made() > declared && attemptsMade(s, events, s.Calibration().Latency) <= declared {
-		s.NotChecked(fmt.Sprintf("there came %d requests, and the gaps are too short to tell retries from the HTTP library's own resends", requests),
-			"For the test, use and declare gaps that are well above the time that a new event takes to arrive.")
+	if made() > declared && attemptsMade(s, events, perhaps) <= declared {
+		s.RetryAlone()
+		s.NotChecked(fmt.Sprintf("there came %d requests, and their gaps do not tell retries from the HTTP library's own resends", requests),
+			"For the test, use gaps well above the time that a new event takes to arrive, with narrow jitter, and declare both.")
 	}
 	return made
 }
 
-// attemptsMade counts the first event's requests, but for each that came too soon after a reset to be a retry, or within delay of
-// it. The least gap of all the events decides.
-func attemptsMade(s *harness.Sender, events []*harness.Emitted, delay time.Duration) (n int) {
-	schedule := s.Policy().Schedule
+// attemptsMade counts the first event's requests, but for those that follow a reset as resends do. isResend is given that gap
+// of each event, and the least and the usual gap that are declared there.
+func attemptsMade(s *harness.Sender, events []*harness.Emitted, isResend func(gaps []time.Duration, least, usual time.Duration) bool) (n int) {
+	p := s.Policy()
 	for i := 0; i < len(events[0].Attempts()); i, n = i+1, n+1 {
-		soon := max(soonestRetry(s, n, schedule[min(n, len(schedule)-1)]), delay)
-		if slices.ContainsFunc(events, func(e *harness.Emitted) bool {
-			requests := e.Attempts()
-			return i+1 < len(requests) && harness.Gap(requests, i) < soon
-		}) {
+		var gaps []time.Duration
+		for _, event := range events {
+			if requests := event.Attempts(); i+1 < len(requests) {
+				gaps = append(gaps, harness.Gap(requests, i))
+			}
+		}
+		if least, _ := p.Gap(n); len(gaps) > 0 && isResend(gaps, least, p.Schedule[min(n, len(p.Schedule)-1)]) {
 			i++
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/webhook-conform/conform/internal/plain"
 )
 
-// resendSamples is how many events must all wait before a request that follows a dropped one is taken for a retry.
+// resendSamples is how many events are timed to tell a retry from an HTTP library's own resend.
 const resendSamples = 5
 
 func senderNetworkFaults() []harness.SenderScenario {
@@ -50,53 +50,62 @@ func senderRetriesTimeout(ctx context.Context, g gomega.Gomega, s *harness.Sende
 	isRetried(ctx, g, s, event, 2, "timeout")
 }
 
-// senderRetriesDrop drops an event's connection twice, because an HTTP library may resend once by itself. Where a second retry
-// is not known to come in time, it does so only if the first may have been such a resend.
+// senderRetriesDrop drops an event's connection twice, because an HTTP library may resend once by itself.
 func senderRetriesDrop(step string) func(context.Context, gomega.Gomega, *harness.Sender) {
 	return func(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		dropped := func(times int) *harness.Emitted {
 			return s.Register(ctx, fmt.Sprintf("%sx%d,200", step, times)).Emit(ctx, nil)
 		}
-		drops := failuresToPlay(s, 2)
-		event := dropped(drops)
-		if drops == 1 && mayBeResend(ctx, s, event, func() *harness.Emitted { return dropped(1) }) {
-			drops, event = 2, dropped(2)
-			if len(awaitRetry(ctx, s, event, 3)) == 2 && !retriesTwice(ctx, s) {
-				s.NotChecked("the one further request came so soon that it may be the HTTP library's own, and no second retry was seen",
+		if failuresToPlay(s, 2) == 2 {
+			isRetried(ctx, g, s, dropped(2), 3, step)
+			return
+		}
+		// A second retry is not known to come in time, so it is asked for only where the first may have been a resend.
+		event, quick := quickestAfterDrop(ctx, s, dropped)
+		attempts, owed := event.Attempts(), 2
+		if quick || s.Policy().Schedule == nil && len(attempts) > 1 && harness.Gap(attempts, 0) < longestDelay {
+			twice := dropped(2)
+			stopped := len(awaitRetry(ctx, s, twice, 3)) == 2
+			// A resend, from a sender with retries to give, is a failure. A wait, from one with a single retry, is a pass.
+			if stopped && quick != retriesTwice(ctx, s) {
+				s.NotChecked("one further request came, which may be a retry or the HTTP library's own resend",
 					"For the test, give the sender a short schedule of two retries or more, and declare it.")
 			}
+			if quick || !stopped {
+				event, owed = twice, 3
+			}
 		}
-		isRetried(ctx, g, s, event, drops+1, step)
+		isRetried(ctx, g, s, event, owed, step)
 	}
 }
 
-// soonestRetry returns the gap after attempt i (from 0) below which a request is not taken for a retry, given the usual gap.
-func soonestRetry(s *harness.Sender, i int, usual time.Duration) time.Duration {
-	least, _ := s.Policy().Gap(i)
-	return max(least-clockGrain, usual/2, atOnce)
-}
-
-// mayBeResend reports whether an event's second request comes far sooner than a retry does. A delay of the machine's makes a
-// resend look like a retry, and never the reverse, so the least gap of several events decides.
-func mayBeResend(ctx context.Context, s *harness.Sender, event *harness.Emitted, another func() *harness.Emitted) bool {
-	for i := range resendSamples {
-		if i > 0 {
-			event = another()
-		}
+// quickestAfterDrop drops events once each, and returns the first whose second request is missing or comes sooner than a retry
+// does, or else the last. A delay makes a resend look like a retry, so one short wait settles nothing.
+func quickestAfterDrop(ctx context.Context, s *harness.Sender, dropped func(times int) *harness.Emitted) (event *harness.Emitted, quick bool) {
+	for range resendSamples {
+		event = dropped(1)
 		attempts := event.Await(ctx, 2)
-		if len(attempts) < 2 || s.RetriedStatus(ctx) == 0 {
-			return false
+		if len(attempts) < 2 || harness.Gap(attempts, 0) >= longestDelay {
+			break
 		}
-		soon := soonestRetry(s, 0, s.FirstGap(ctx)/2)
-		if gap := harness.Gap(attempts, 0); gap < soon || gap >= longestDelay(s) {
-			return gap < soon
+		least, _ := s.Policy().Gap(0)
+		if least == 0 && s.RetriedStatus(ctx) != 0 {
+			least = s.FirstGap(ctx) / 4
+		}
+		if harness.Gap(attempts, 0) < max(least-clockGrain, atOnce) {
+			return event, true
 		}
 	}
-	return false
+	return event, false
 }
 
+// retriesTwice reports whether the sender is seen to retry a status a second time.
 func retriesTwice(ctx context.Context, s *harness.Sender) bool {
-	control := s.NewEndpoint(fmt.Sprintf("%dx2,200", s.Control(ctx)))
+	status := s.RetriedStatus(ctx)
+	if status == 0 {
+		return false
+	}
+	control := s.NewEndpoint(fmt.Sprintf("%dx2,200", status))
 	control.Label = "control"
 	return len(control.Register(ctx).Emit(ctx, nil).Await(ctx, 3)) >= 3
 }

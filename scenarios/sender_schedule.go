@@ -18,8 +18,8 @@ const clockGrain = 10 * time.Millisecond
 // atOnce is the longest gap that is no wait.
 const atOnce = 50 * time.Millisecond
 
-// longestDelay is the most by which a machine is expected to stretch a gap. Anything shorter is also quick to measure again.
-func longestDelay(s *harness.Sender) time.Duration { return 10 * s.Margin() }
+// longestDelay is the most by which a machine is expected to stretch a gap.
+const longestDelay = 3 * time.Second
 
 func senderSchedule() []harness.SenderScenario {
 	return []harness.SenderScenario{{

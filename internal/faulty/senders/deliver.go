@@ -36,12 +36,7 @@ func (s *Sender) deliver(d *delivery) string {
 	}
 	for n := 0; s.wanted(d); n++ {
 		done := s.poll()
-		if s.has(Lags) {
-			time.Sleep(150 * time.Millisecond)
-		}
-		if s.has(StallsNineRetries) && n == 3 && s.stalls.Add(1) <= 9 {
-			time.Sleep(time.Second)
-		}
+		time.Sleep(s.lag(d, n))
 		a := s.attempt(d, n)
 		done()
 		if a.err != nil && s.has(ResendsAfterReset, OnlyLibraryResends) && strings.Contains(a.err.Error(), "reset") {
@@ -66,6 +61,19 @@ func (s *Sender) deliver(d *delivery) string {
 		}
 	}
 	return "dead"
+}
+
+// lag returns how late attempt n is, from 0.
+func (s *Sender) lag(d *delivery, n int) time.Duration {
+	switch {
+	case s.has(Lags):
+		return 150 * time.Millisecond
+	case s.has(StallsNineRetries) && n == 3 && s.stalls.Add(1) <= 9:
+		return time.Second
+	case s.has(StallsFirstAttempts) && n == 0 && d.endpoint.nth%3 == 1:
+		return 500 * time.Millisecond
+	}
+	return 0
 }
 
 // poll waits for the sender's next look at its queue. The function that it returns is called after the attempt.

@@ -36,6 +36,9 @@ func (s *Sender) schedule() []time.Duration {
 	if s.has(WaitsLong) {
 		return []time.Duration{8 * time.Second}
 	}
+	if s.has(FirstRetryAtOnce) {
+		gaps[0] = 0
+	}
 	if s.has(OneRetry) {
 		return gaps[2:]
 	}
@@ -71,6 +74,7 @@ type Sender struct {
 
 type endpoint struct {
 	id, url, group string
+	nth            int
 	// These are guarded by the sender's lock.
 	secret, first     signature.Secret
 	signed            int
@@ -182,6 +186,7 @@ func (s *Sender) register(ctx context.Context, v harness.Values) ([]byte, error)
 	e.first = e.secret
 	v["endpoint"], v["secret"] = e.id, string(e.secret)
 	s.mu.Lock()
+	e.nth = len(s.endpoints)
 	s.endpoints = append(s.endpoints, e)
 	s.mu.Unlock()
 	if s.has(SavesUnverified) {

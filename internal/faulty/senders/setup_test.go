@@ -52,6 +52,8 @@ func emitOnly(_ *testing.T, c *harness.SenderConfig) {
 
 func undeclared(_ *testing.T, c *harness.SenderConfig) { c.Policy = harness.Policy{} }
 
+func noJitterDeclared(_ *testing.T, c *harness.SenderConfig) { c.Policy.Jitter = nil }
+
 func long(t *testing.T, _ *harness.SenderConfig) {
 	if !testenv.Long() {
 		t.Skip("it takes a minute: set CONFORM_TEST_LONG")
@@ -99,6 +101,7 @@ func TestWaysToDriveASender(t *testing.T) {
 		"a slow emit command":                        {nil, []change{fixURL, slowEmit}, outcomes{"retry.network.refused": pass}},
 		"an attempt that never connects":             {[]senders.Trait{senders.LosesAnAttempt}, nil, outcomes{"retry.backoff": pass, "retry.jitter": pass}},
 		"a queue that is polled rarely":              {[]senders.Trait{senders.PollsRarely}, nil, outcomes{"retry.backoff": unchecked}},
+		"polled rarely, and late at times":           {[]senders.Trait{senders.PollsRarely, senders.StallsFirstAttempts}, nil, outcomes{"retry.backoff": unchecked}},
 		"a retry that is due much later":             {[]senders.Trait{senders.DeliversInline}, []change{emitOnly, undeclared, stillPending}, outcomes{"retry.bounded": unchecked, "durability.dead-letter": unchecked}},
 		"a lease in place of a timeout":              {[]senders.Trait{senders.NoTimeout}, []change{leased}, outcomes{"timeout.hang": fail}},
 		"a lease in place of a deadline on the body": {[]senders.Trait{senders.TimeoutPerRead}, []change{leased}, outcomes{"timeout.drip-body.200": unchecked, "timeout.drip-body.500": unchecked}},
@@ -115,7 +118,12 @@ func TestWaysToDriveASender(t *testing.T) {
 		"one retry":                                  {[]senders.Trait{senders.OneRetry}, nil, outcomes{"retry.network.reset": pass, "retry.network.close": pass}},
 		"one retry, and one more after a reset":      {[]senders.Trait{senders.OneRetry, senders.ExtraNetworkAttempt}, nil, outcomes{"retry.bounded-after.reset": fail}},
 		"resends that stall":                         {[]senders.Trait{senders.ResendsAfterReset, senders.StallsTwoResends}, nil, outcomes{"retry.bounded-after.reset": pass}},
-		"resends that may be retries":                {[]senders.Trait{senders.ExtraNetworkAttempt}, []change{slowEmit}, outcomes{"retry.bounded-after.reset": unchecked}},
+		"resends that may be retries":                {[]senders.Trait{senders.ExtraNetworkAttempt}, []change{long, slowEmit}, outcomes{"retry.bounded-after.reset": unchecked}},
+		"one retry, with full jitter":                {[]senders.Trait{senders.OneRetry, senders.FullJitter}, nil, outcomes{"retry.network.reset": pass}},
+		"no retry but the library's":                 {[]senders.Trait{senders.OneRetry, senders.NeverRetries, senders.OnlyLibraryResends}, nil, outcomes{"retry.network.reset": unchecked}},
+		"at once, and one more after a reset":        {[]senders.Trait{senders.FirstRetryAtOnce, senders.ExtraNetworkAttempt}, []change{noJitterDeclared}, outcomes{"retry.bounded-after.reset": unchecked}},
+		"at once, and the library resends too":       {[]senders.Trait{senders.FirstRetryAtOnce, senders.ResendsAfterReset}, nil, outcomes{"retry.bounded-after.reset": pass, "retry.backoff": pass}},
+		"a wait declared, at once and then flat":     {[]senders.Trait{senders.AtOnceThenFlat}, []change{noJitterDeclared}, outcomes{"retry.backoff": fail}},
 		"one retry, and the library resends too":     {[]senders.Trait{senders.OneRetry, senders.ResendsAfterReset}, nil, outcomes{"retry.network.reset": pass}},
 		"one retry, but only the library resends":    {[]senders.Trait{senders.OneRetry, senders.OnlyLibraryResends}, nil, outcomes{"retry.network.reset": unchecked}},
 		"nothing declared, the library resends too":  {[]senders.Trait{senders.ResendsAfterReset}, []change{undeclared}, outcomes{"retry.network.reset": pass}},

@@ -26,12 +26,16 @@ const (
 	WaitsLong Trait = "waits-long"
 	// OneRetry has one gap, of 800 ms.
 	OneRetry Trait = "one-retry"
+	// FirstRetryAtOnce declares, and keeps, a first gap of zero.
+	FirstRetryAtOnce Trait = "first-retry-at-once"
 	// Lags is 150 ms late with each attempt, as on a busy machine.
 	Lags Trait = "lags"
 	// StallsTwoResends is 600 ms late with its HTTP library's first resend, for two events.
 	StallsTwoResends Trait = "stalls-two-resends"
 	// StallsNineRetries is a second late with the third retry of the first nine events that get one.
 	StallsNineRetries Trait = "stalls-nine-retries"
+	// StallsFirstAttempts is 500 ms late with the first attempts at every third endpoint.
+	StallsFirstAttempts Trait = "stalls-first-attempts"
 	// OnIPv6 allows ::1, as on a system with no 127.0.0.2.
 	OnIPv6 Trait = "on-ipv6"
 )
