@@ -16,7 +16,7 @@ const (
 	senderUnknownWait = 65 * time.Second
 	// senderLeastSilence is the shortest silence that is taken for the end of a schedule that was not declared.
 	senderLeastSilence = 10 * time.Second
-	// senderSteepest is the most by which a gap that was not declared is expected to exceed the one before.
+	// senderSteepest is the most by which a gap that was not declared is expected to exceed the longest before it.
 	senderSteepest = 12
 	// senderLongWait is a wait that the user is told of.
 	senderLongWait = 15 * time.Second
@@ -198,7 +198,11 @@ func (s *Sender) gapAfter(ctx context.Context, attempts []simulator.Request) (le
 	if k == 1 {
 		return 0, 2 * pace.gap
 	}
-	return 0, max(senderSteepest*max(pace.gap, Gap(attempts, k-2)), senderLeastSilence)
+	longest := pace.gap
+	for i := range k - 1 {
+		longest = max(longest, Gap(attempts, i))
+	}
+	return 0, max(senderSteepest*longest, senderLeastSilence)
 }
 
 // Quiet waits until a retry of each event's first attempt would have come, if one was to.

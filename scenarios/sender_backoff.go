@@ -43,7 +43,8 @@ func mediansOf(gaps [][]time.Duration) (medians []time.Duration) {
 // is no growth.
 func startsAtOnce(s *harness.Sender, medians []time.Duration) bool {
 	noWait := func(gaps []time.Duration) bool { return len(gaps) > 2 && gaps[0] < min(atOnce, gaps[1]/10) }
-	return len(medians) > 2 && (noWait(medians) || noWait(s.Policy().Schedule))
+	declared := s.Policy().Schedule
+	return len(medians) > 2 && (noWait(declared) || noWait(medians) && (len(declared) == 0 || medians[0] < declared[0]/4))
 }
 
 // queueTime returns how long a new event waits for its first attempt once the emit hook has ended.
@@ -97,10 +98,10 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		for i := range min(len(gaps), len(again)) {
 			gaps[i], medians[i] = append(gaps[i], again[i]...), min(medians[i], medianOf(again[i]))
 		}
-	}
-	// But a sender that polls is due again at a fixed time, so there a late attempt shortens the gap after it.
-	if queued := queueTime(s); queued > atOnce && medians[0] > queued/2 {
-		medians[0] = medianOf(gaps[0])
+		// But a sender that polls is due again at a fixed time, so there a late attempt shortens the gap after it.
+		if queued := queueTime(s); queued > atOnce && medians[0] > queued/2 {
+			medians[0] = medianOf(gaps[0])
+		}
 	}
 	seen := plain.Durations(medians)
 	s.Observe(harness.AspectGaps, seen)
@@ -145,10 +146,11 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 		}
 		// Where even the first gap is beyond the longest declared, any growth is chance and not the schedule's.
 		beyond := p.Schedule[longest] * 11 / 10
-		jittered := beyond // a first gap of the longest length may be stretched by jitter, and is then flat and not polled
+		stretch := 0.1 // a first gap of the longest length may be stretched by jitter, and is then flat and not polled
 		if p.Jitter != nil {
-			jittered += time.Duration(float64(p.Schedule[longest]) * min(*p.Jitter, 0.1))
+			stretch = min(*p.Jitter, stretch)
 		}
+		jittered := beyond + time.Duration(float64(p.Schedule[longest])*stretch)
 		if first > jittered || last-first < wanted && slices.Min(gaps[longest]) > beyond {
 			hiddenByPolling(s, seen+", longer than any that is declared")
 		}

@@ -3,7 +3,6 @@ package scenarios
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/onsi/gomega"
@@ -47,60 +46,6 @@ func senderBounds() []harness.SenderScenario {
 		}
 		return f.step
 	})...)
-}
-
-// withoutResends returns a count of the attempts of an event that is always reset, and has had more requests than are declared:
-// an HTTP library may resend each attempt once by itself.
-func withoutResends(ctx context.Context, s *harness.Sender, event *harness.Emitted) func() int {
-	declared, events := len(s.Policy().Schedule)+1, []*harness.Emitted{event}
-	requests := len(event.Await(ctx, 2*declared+1))
-	surely := func(gaps []time.Duration, least, usual time.Duration) bool {
-		// Wide jitter gives one quick gap by chance, but not one in every attempt.
-		soon := min(usual/4, atOnce)
-		if requests == 2*declared {
-			soon = max(usual/2, atOnce)
-		}
-		return slices.Min(gaps) < least-clockGrain || len(gaps) > resendSamples/2 && medianOf(gaps) < soon
-	}
-	perhaps := func(gaps []time.Duration, least, usual time.Duration) bool {
-		return slices.Min(gaps) < max(least-clockGrain, usual/2, atOnce, s.Calibration().Latency)
-	}
-	made := func() int { return attemptsMade(s, events, surely) }
-	if requests > 2*declared || made() <= declared {
-		return made
-	}
-	// Further events, which start apart, do not all meet a delay or a quirk of jitter at the same place.
-	for len(events) < resendSamples {
-		events = append(events, s.Register(ctx, fmt.Sprintf("resetx%d,200", requests-1)).Emit(ctx, nil))
-		s.Sleep(ctx, s.Margin())
-	}
-	for _, other := range events[1:] {
-		other.Await(ctx, requests)
-	}
-	if made() > declared && attemptsMade(s, events, perhaps) <= declared {
-		s.RetryAlone()
-		s.NotChecked(fmt.Sprintf("there came %d requests, and their gaps do not tell retries from the HTTP library's own resends", requests),
-			"For the test, use gaps well above the time that a new event takes to arrive, with narrow jitter, and declare both.")
-	}
-	return made
-}
-
-// attemptsMade counts the first event's requests, but for those that follow a reset as resends do. isResend is given that gap
-// of each event, and the least and the usual gap that are declared there.
-func attemptsMade(s *harness.Sender, events []*harness.Emitted, isResend func(gaps []time.Duration, least, usual time.Duration) bool) (n int) {
-	p := s.Policy()
-	for i := 0; i < len(events[0].Attempts()); i, n = i+1, n+1 {
-		var gaps []time.Duration
-		for _, event := range events {
-			if requests := event.Attempts(); i+1 < len(requests) {
-				gaps = append(gaps, harness.Gap(requests, i))
-			}
-		}
-		if least, _ := p.Gap(n); len(gaps) > 0 && isResend(gaps, least, p.Schedule[min(n, len(p.Schedule)-1)]) {
-			i++
-		}
-	}
-	return n
 }
 
 // expectAnEnd judges an exhausted event. Where a schedule is declared, it must have had at least so many attempts.

@@ -11,9 +11,6 @@ import (
 	"github.com/webhook-conform/conform/internal/plain"
 )
 
-// resendSamples is how many events are timed to tell a retry from an HTTP library's own resend.
-const resendSamples = 5
-
 func senderNetworkFaults() []harness.SenderScenario {
 	type fault struct {
 		name, what string
@@ -62,12 +59,19 @@ func senderRetriesDrop(step string) func(context.Context, gomega.Gomega, *harnes
 		}
 		// A second retry is not known to come in time, so it is asked for only where the first may have been a resend.
 		event, quick := quickestAfterDrop(ctx, s, dropped)
-		attempts, owed := event.Attempts(), 2
-		if quick || s.Policy().Schedule == nil && len(attempts) > 1 && harness.Gap(attempts, 0) < longestDelay {
+		attempts, owed, declared := event.Attempts(), 2, s.Policy().Schedule != nil
+		if quick || !declared && len(attempts) > 1 && harness.Gap(attempts, 0) < longestDelay {
 			twice := dropped(2)
-			stopped := len(awaitRetry(ctx, s, twice, 3)) == 2
+			if declared {
+				twice.Await(ctx, 2)
+				s.Until(ctx, s.FirstGap(ctx)+s.Slack(), func() bool { return len(twice.Attempts()) > 2 }) // the first retry, after a resend
+			} else {
+				twice.Await(ctx, 3)
+			}
 			// A resend, from a sender with retries to give, is a failure. A wait, from one with a single retry, is a pass.
-			if stopped && quick != retriesTwice(ctx, s) {
+			stopped := len(twice.Attempts()) == 2
+			if stopped && (declared || quick != retriesTwice(ctx, s)) {
+				s.RetryAlone()
 				s.NotChecked("one further request came, which may be a retry or the HTTP library's own resend",
 					"For the test, give the sender a short schedule of two retries or more, and declare it.")
 			}

@@ -180,8 +180,10 @@ func (s *Sender) gap(a answer, n int) time.Duration {
 	gaps := s.schedule()
 	gap, factor := gaps[min(n, len(gaps)-1)], 1+s.jitter()*(2*rand.Float64()-1)
 	switch {
-	case s.has(HotLoop), s.has(EndsInABurst) && n > 3, s.has(AtOnceThenFlat) && n == 0:
+	case s.has(HotLoop), s.has(EndsInABurst) && n > 3, s.has(AtOnceThenFlat) && n == 0, s.has(NetworkHotLoop) && a.err != nil:
 		return 0
+	case s.has(NetworkGapsFlat) && a.err != nil:
+		gap = gaps[0]
 	case s.has(FlatGaps, AtOnceThenFlat):
 		gap = gaps[len(gaps)-1]
 	case s.has(Lockstep):

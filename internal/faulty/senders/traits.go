@@ -152,6 +152,9 @@ const (
 	AtOnceThenFlat Trait = "at-once-then-flat"
 	// ExtraNetworkAttempt gives a network error one attempt more than is declared.
 	ExtraNetworkAttempt Trait = "gives-network-errors-one-attempt-more"
+	// NetworkGapsFlat waits the first gap after every network error, and NetworkHotLoop not at all.
+	NetworkGapsFlat Trait = "flat-gaps-after-network-errors"
+	NetworkHotLoop  Trait = "hot-loop-after-network-errors"
 	// WaitsForItsBatch polls twice a second, but only once all that it took has been attempted.
 	WaitsForItsBatch Trait = "waits-for-its-batch"
 )
