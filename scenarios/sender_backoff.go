@@ -25,8 +25,9 @@ const steadyCount = 4
 // from zero to its limit, the median of nine strays by a third, and would hide growth or feign it in one run of twenty.
 func steadyGaps(ctx context.Context, s *harness.Sender) [][]time.Duration {
 	gaps := gapsOf(ctx, s, 9, steadyCount)
-	last := gaps[len(gaps)-1]
-	if spread := slices.Max(last) - slices.Min(last); spread > 100*time.Millisecond && spread > medianOf(last)*6/10 {
+	// The longest is left out: one delay is no jitter.
+	last := slices.Sorted(slices.Values(gaps[len(gaps)-1]))
+	if spread := last[len(last)-2] - last[0]; spread > 100*time.Millisecond && spread > medianOf(last)/2 {
 		return gapsOf(ctx, s, 81, steadyCount)
 	}
 	return gaps
