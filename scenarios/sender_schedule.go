@@ -101,17 +101,25 @@ func longestGaps(ctx context.Context, s *harness.Sender) (i int, each []time.Dur
 func middleHalf(each []time.Duration) time.Duration { return each[len(each)*3/4] - each[len(each)/4] }
 
 // steadySpread measures again a spread that is small enough to be the machine's. Jitter shows every time, and delays come and go.
-func steadySpread(ctx context.Context, s *harness.Sender, spread, wanted time.Duration) time.Duration {
-	if spread < wanted || spread >= s.Margin()/2 {
+// But polling rounds gaps up to a few values, so by chance half of them can share one while others lie well apart.
+func steadySpread(ctx context.Context, s *harness.Sender, each []time.Duration, wanted time.Duration) time.Duration {
+	if spread := middleHalf(each); spread >= max(wanted, s.Margin()/2) {
 		return spread
 	}
-	spreads := []time.Duration{spread}
-	for range 4 {
-		_, each := longestGaps(ctx, s)
-		if spread = middleHalf(each); spread < wanted/2 {
-			return spread
+	var spreads []time.Duration
+	for round := range 5 {
+		if round > 0 {
+			_, each = longestGaps(ctx, s)
 		}
-		spreads = append(spreads, spread)
+		if allButLongest := each[len(each)-2] - each[0]; allButLongest < wanted {
+			return middleHalf(each)
+		}
+		spreads = append(spreads, middleHalf(each))
+	}
+	slices.Sort(spreads)
+	if spreads[1] < wanted && medianOf(spreads) >= wanted {
+		s.NotChecked("in five rounds the middle half of the gaps spanned "+plain.Durations(spreads)+": that may be jitter, or delays",
+			"For the test, use longer gaps, or poll the queue more often.")
 	}
 	return medianOf(spreads)
 }
@@ -127,7 +135,7 @@ func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	spread, wanted := each[n-2]-each[1], max(median/25, 20*time.Millisecond)
 	if p := s.Policy(); p.Schedule == nil || each[1] >= p.Schedule[i]*97/100 || each[n-2] <= p.Schedule[i] {
 		s.RetryAlone()
-		spread = steadySpread(ctx, s, middleHalf(each), wanted)
+		spread = steadySpread(ctx, s, each, wanted)
 	}
 	if jitter := s.Policy().Jitter; jitter != nil {
 		g.Expect(*jitter).NotTo(gomega.BeZero(), harness.Say("gaps that differ from event to event", "the policy declares no jitter; gaps ran from "+seen))
