@@ -15,7 +15,7 @@ import (
 // leastGrowth is the smallest difference between gaps that is taken for a schedule's, where none is declared.
 const leastGrowth = 30 * time.Millisecond
 
-// leastWait is the shortest first gap that is taken for a wait without being declared.
+// leastWait is the shortest first gap that is taken for a wait without being declared, with a narrow jitter.
 const leastWait = 300 * time.Millisecond
 
 // steadyCount is how many gaps of a schedule are followed on many events.
@@ -53,9 +53,13 @@ func queueTime(s *harness.Sender) time.Duration {
 	return max(0, s.Calibration().Latency-s.Calibration().EmitTook)
 }
 
-// mayStartAtOnce reports whether a first gap that was not declared is so short that it may be no wait, but a delay.
+// mayStartAtOnce reports whether gaps grow only from a first one that may be no wait, but a delay: it is short, and the policy
+// does not hold it to a narrow range.
 func mayStartAtOnce(s *harness.Sender, medians []time.Duration) bool {
-	return s.Policy().Schedule == nil && len(medians) > 2 && medians[0] < leastWait+2*queueTime(s)
+	if p := s.Policy(); len(medians) < 3 || startsAtOnce(s, medians) || p.Schedule != nil && p.Jitter != nil && *p.Jitter <= 0.5 {
+		return false
+	}
+	return medians[0] < leastWait+2*queueTime(s) && medians[len(medians)-1]-medians[1] < growthFrom(medians[1])
 }
 
 // startsLate reports whether the first gap is far beyond its declared bound.
@@ -90,11 +94,12 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	began := time.Now()
 	gaps := steadyGaps(ctx, s)
 	medians := mediansOf(gaps)
-	if startsLate(s, medians) {
+	doubtful := func() bool { return startsLate(s, medians) || mayStartAtOnce(s, medians) }
+	if doubtful() {
 		s.RetryAlone()
 	}
 	// Delays can hide growth, or feign it. They lengthen a gap, so the least of several medians is the truest.
-	for round := 1; round < 4 && time.Since(began) < s.Budget()/2 && (startsLate(s, medians) || mayBeChance(s, medians)); round++ {
+	for round := 1; round < 4 && time.Since(began) < s.Budget()/2 && (doubtful() || mayBeChance(s, medians)); round++ {
 		again := steadyGaps(ctx, s)
 		for i := range min(len(gaps), len(again)) {
 			gaps[i], medians[i] = append(gaps[i], again[i]...), min(medians[i], medianOf(again[i]))
@@ -127,8 +132,8 @@ func expectDeclaredGap(g gomega.Gomega, s *harness.Sender, i int, gap time.Durat
 
 func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, medians []time.Duration) {
 	p, seen := s.Policy(), plain.Durations(medians)
-	atOnceFirst := startsAtOnce(s, medians)
-	if atOnceFirst {
+	onlyFromFirst := mayStartAtOnce(s, medians)
+	if startsAtOnce(s, medians) {
 		gaps, medians, p.Schedule = gaps[1:], medians[1:], p.Schedule[min(1, len(p.Schedule)):]
 	}
 	first, last := medians[0], medians[len(medians)-1]
@@ -169,7 +174,7 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 		return
 	}
 	g.Expect(last-first).To(gomega.BeNumerically(">=", wanted), harness.Say("gaps that grow", "gaps of "+seen))
-	if !atOnceFirst && mayStartAtOnce(s, medians) && last-medians[1] < growthFrom(medians[1]) {
+	if onlyFromFirst {
 		s.RetryAlone()
 		s.NotChecked("the gaps were "+seen+": they grow only from the first, which is so short that it may be a delay and no wait",
 			"Declare policy.schedule and policy.jitter, or for the test let the later gaps grow too.")

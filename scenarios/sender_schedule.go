@@ -102,26 +102,19 @@ func middleHalf(each []time.Duration) time.Duration { return each[len(each)*3/4]
 
 // steadySpread measures again a spread that is small enough to be the machine's. Jitter shows every time, and delays come and go.
 // But polling rounds gaps up to a few values, so by chance half of them can share one while others lie well apart.
-func steadySpread(ctx context.Context, s *harness.Sender, each []time.Duration, wanted time.Duration) time.Duration {
-	if spread := middleHalf(each); spread >= max(wanted, s.Margin()/2) {
-		return spread
-	}
+func steadySpread(each []time.Duration, again func() []time.Duration, wanted time.Duration) (spread time.Duration, sure bool) {
 	var spreads []time.Duration
 	for round := range 5 {
 		if round > 0 {
-			_, each = longestGaps(ctx, s)
+			each = again()
 		}
 		if allButLongest := each[len(each)-2] - each[0]; allButLongest < wanted {
-			return middleHalf(each)
+			return middleHalf(each), true
 		}
 		spreads = append(spreads, middleHalf(each))
 	}
 	slices.Sort(spreads)
-	if spreads[1] < wanted && medianOf(spreads) >= wanted {
-		s.NotChecked("in five rounds the middle half of the gaps spanned "+plain.Durations(spreads)+": that may be jitter, or delays",
-			"For the test, use longer gaps, or poll the queue more often.")
-	}
-	return medianOf(spreads)
+	return spreads[2], spreads[2] < wanted || spreads[1] >= wanted
 }
 
 func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
@@ -135,7 +128,14 @@ func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	spread, wanted := each[n-2]-each[1], max(median/25, 20*time.Millisecond)
 	if p := s.Policy(); p.Schedule == nil || each[1] >= p.Schedule[i]*97/100 || each[n-2] <= p.Schedule[i] {
 		s.RetryAlone()
-		spread = steadySpread(ctx, s, each, wanted)
+		sure := true
+		if spread = middleHalf(each); spread < max(wanted, s.Margin()/2) {
+			spread, sure = steadySpread(each, func() []time.Duration { _, more := longestGaps(ctx, s); return more }, wanted)
+		}
+		if !sure {
+			s.NotChecked("the gaps were spread out in three rounds of five and bunched in two, which may be jitter or delays",
+				"For the test, use longer gaps, or poll the queue more often.")
+		}
 	}
 	if jitter := s.Policy().Jitter; jitter != nil {
 		g.Expect(*jitter).NotTo(gomega.BeZero(), harness.Say("gaps that differ from event to event", "the policy declares no jitter; gaps ran from "+seen))

@@ -186,8 +186,8 @@ func (s *Sender) gap(a answer, n int) time.Duration {
 		gap = gaps[0]
 	case s.has(FlatGaps, AtOnceThenFlat):
 		gap = gaps[len(gaps)-1]
-	case s.has(BunchesByChance) && n == 2 && s.stalls.Load() < 32, s.has(BunchesForLonger) && n == 2 && s.stalls.Load() < 48:
-		if factor = 1.15; s.stalls.Add(1)%16 == 1 {
+	case s.has(BunchesByChance) && n == 2 && s.stalls.Load() < 32:
+		if factor = 1; s.stalls.Add(1)%16 == 1 {
 			factor = 0.85
 		}
 	case s.has(Lockstep):

@@ -38,8 +38,6 @@ const (
 	StallsFirstAttempts Trait = "stalls-first-attempts"
 	// BunchesByChance gives all but two of the first 32 third retries the same gap, as jitter that polling rounds up may.
 	BunchesByChance Trait = "bunches-by-chance"
-	// BunchesForLonger does so for the first 48.
-	BunchesForLonger Trait = "bunches-for-longer"
 	// OnIPv6 allows ::1, as on a system with no 127.0.0.2.
 	OnIPv6 Trait = "on-ipv6"
 )
