@@ -176,8 +176,8 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 	g.Expect(last-first).To(gomega.BeNumerically(">=", wanted), harness.Say("gaps that grow", "gaps of "+seen))
 	if onlyFromFirst {
 		s.RetryAlone()
-		s.NotChecked("the gaps were "+seen+": they grow only from the first, which is so short that it may be a delay and no wait",
-			"Declare policy.schedule and policy.jitter, or for the test let the later gaps grow too.")
+		s.NotChecked("the gaps were "+seen+": they grow little after the first, which is so short that it may be a delay and no wait",
+			"Declare policy.schedule and a policy.jitter of at most 0.5, or for the test let the later gaps grow too.")
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/onsi/gomega"
 
 	"github.com/webhook-conform/conform/harness"
-	"github.com/webhook-conform/conform/internal/plain"
 )
 
 // clockGrain allows for due times that are stored in whole milliseconds, or by a database with a clock of its own.
@@ -80,66 +79,4 @@ func gapsOf(ctx context.Context, s *harness.Sender, n, most int) (gaps [][]time.
 		}
 	}
 	return gaps
-}
-
-// longestGaps returns, sorted, the gaps that show jitter best beside the machine's own delays: those after attempt i+1.
-func longestGaps(ctx context.Context, s *harness.Sender) (i int, each []time.Duration) {
-	// A stall of the machine bunches retries up behind it, and shows as gaps beyond the declared bounds.
-	for try, late := 0, true; late && try < 3; try++ {
-		gaps := gapsOf(ctx, s, 16, 3)
-		i = len(gaps) - 1
-		each = slices.Sorted(slices.Values(gaps[i]))
-		_, most := s.Policy().Gap(i)
-		if late = most > 0 && each[len(each)*3/4] > most+s.Margin()/6; late {
-			s.RetryAlone()
-		}
-	}
-	return i, each
-}
-
-// middleHalf returns the span that holds the middle half of sorted gaps.
-func middleHalf(each []time.Duration) time.Duration { return each[len(each)*3/4] - each[len(each)/4] }
-
-// steadySpread measures again a spread that is small enough to be the machine's. Jitter shows every time, and delays come and go.
-// But polling rounds gaps up to a few values, so by chance half of them can share one while others lie well apart.
-func steadySpread(each []time.Duration, again func() []time.Duration, wanted time.Duration) (spread time.Duration, sure bool) {
-	var spreads []time.Duration
-	for round := range 5 {
-		if round > 0 {
-			each = again()
-		}
-		if allButLongest := each[len(each)-2] - each[0]; allButLongest < wanted {
-			return middleHalf(each), true
-		}
-		spreads = append(spreads, middleHalf(each))
-	}
-	slices.Sort(spreads)
-	return spreads[2], spreads[2] < wanted || spreads[1] >= wanted
-}
-
-func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
-	i, each := longestGaps(ctx, s)
-	n, median := len(each), medianOf(each)
-	seen := fmt.Sprintf("%s to %s after attempt %d", plain.Approx(each[0]), plain.Approx(each[n-1]), i+1)
-	s.Observe(harness.AspectJitter, seen)
-	s.Saw("gaps from " + seen)
-
-	// Delays only lengthen a gap, so gaps on both sides of the declared one are the sender's doing. Anything else is judged alone.
-	spread, wanted := each[n-2]-each[1], max(median/25, 20*time.Millisecond)
-	if p := s.Policy(); p.Schedule == nil || each[1] >= p.Schedule[i]*97/100 || each[n-2] <= p.Schedule[i] {
-		s.RetryAlone()
-		sure := true
-		if spread = middleHalf(each); spread < max(wanted, s.Margin()/2) {
-			spread, sure = steadySpread(each, func() []time.Duration { _, more := longestGaps(ctx, s); return more }, wanted)
-		}
-		if !sure {
-			s.NotChecked("the gaps were spread out in three rounds of five and bunched in two, which may be jitter or delays",
-				"For the test, use longer gaps, or poll the queue more often.")
-		}
-	}
-	if jitter := s.Policy().Jitter; jitter != nil {
-		g.Expect(*jitter).NotTo(gomega.BeZero(), harness.Say("gaps that differ from event to event", "the policy declares no jitter; gaps ran from "+seen))
-	}
-	g.Expect(spread).To(gomega.BeNumerically(">=", wanted),
-		harness.Say("gaps that differ from event to event", fmt.Sprintf("half of them lie within %s of each other, near %s", plain.Approx(spread), plain.Approx(median))))
 }

@@ -1,0 +1,98 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/onsi/gomega"
+
+	"github.com/webhook-conform/conform/harness"
+	"github.com/webhook-conform/conform/internal/plain"
+)
+
+// jitterRounds is how often a spread is measured that is small enough to be the machine's.
+const jitterRounds = 5
+
+// longestGaps returns, sorted, the gaps that show jitter best beside the machine's own delays: those after attempt i+1.
+func longestGaps(ctx context.Context, s *harness.Sender) (i int, each []time.Duration) {
+	// A stall of the machine bunches retries up behind it, and shows as gaps beyond the declared bounds.
+	for try, late := 0, true; late && try < 3; try++ {
+		gaps := gapsOf(ctx, s, 16, 3)
+		i = len(gaps) - 1
+		each = slices.Sorted(slices.Values(gaps[i]))
+		_, most := s.Policy().Gap(i)
+		if late = most > 0 && each[len(each)*3/4] > most+s.Margin()/6; late {
+			s.RetryAlone()
+		}
+	}
+	return i, each
+}
+
+// middleHalf returns the span that holds the middle half of sorted gaps.
+func middleHalf(each []time.Duration) time.Duration { return each[len(each)*3/4] - each[len(each)/4] }
+
+// trimmedSpan returns the span of sorted gaps without the shortest and the longest.
+func trimmedSpan(each []time.Duration) time.Duration { return each[len(each)-2] - each[1] }
+
+// straddles reports whether sorted gaps lie on both sides of the declared one. Delays only lengthen a gap, so that is the
+// sender's doing.
+func straddles(each []time.Duration, declared time.Duration) bool {
+	return each[1] < declared*97/100 && each[len(each)-2] > declared
+}
+
+// steadySpread judges gaps by several rounds; again returns nil if there is no time for another. Jitter shows every time, and
+// delays come and go. But polling rounds gaps up to a few values, so by chance half of them can share one while others lie apart.
+func steadySpread(each []time.Duration, again func() []time.Duration, declared, wanted time.Duration) (spread time.Duration, sure bool) {
+	var spreads []time.Duration
+	for ; each != nil; each = again() {
+		if straddles(each, declared) {
+			return trimmedSpan(each), true
+		}
+		if allButLongest := each[len(each)-2] - each[0]; allButLongest < wanted {
+			return middleHalf(each), true
+		}
+		if spreads = append(spreads, middleHalf(each)); len(spreads) == jitterRounds {
+			break
+		}
+	}
+	spread = medianOf(spreads)
+	return spread, spread < wanted || len(spreads) == jitterRounds && slices.Min(spreads) >= wanted
+}
+
+func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
+	began, p := time.Now(), s.Policy()
+	i, each := longestGaps(ctx, s)
+	median := medianOf(each)
+	seen := fmt.Sprintf("%s to %s after attempt %d", plain.Approx(each[0]), plain.Approx(each[len(each)-1]), i+1)
+	s.Observe(harness.AspectJitter, seen)
+	s.Saw("gaps from " + seen)
+	if p.Jitter != nil {
+		g.Expect(*p.Jitter).NotTo(gomega.BeZero(), harness.Say("gaps that differ from event to event", "the policy declares no jitter; gaps ran from "+seen))
+	}
+
+	var declared time.Duration
+	if p.Schedule != nil {
+		declared = p.Schedule[i]
+	}
+	again := func() (more []time.Duration) {
+		if time.Since(began) < s.Budget() {
+			_, more = longestGaps(ctx, s)
+		}
+		return more
+	}
+	spread, wanted, sure := trimmedSpan(each), max(median/25, 20*time.Millisecond), true
+	if !straddles(each, declared) {
+		s.RetryAlone()
+		if spread = middleHalf(each); spread < max(wanted, s.Margin()/2) {
+			spread, sure = steadySpread(each, again, declared, wanted)
+		}
+	}
+	if !sure {
+		s.NotChecked("the gaps were spread out, but not in five rounds out of five, so delays or polling may be the cause",
+			"For the test, poll the queue more often, or use longer gaps and declare policy.schedule.")
+	}
+	g.Expect(spread).To(gomega.BeNumerically(">=", wanted),
+		harness.Say("gaps that differ from event to event", fmt.Sprintf("half of them lie within %s of each other, near %s", plain.Approx(spread), plain.Approx(median))))
+}

@@ -1,0 +1,36 @@
+package scenarios
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestJitterIsJudgedFromSeveralRounds(t *testing.T) {
+	const declared, wanted = 800 * time.Millisecond, 32 * time.Millisecond
+	tight := slices.Repeat([]time.Duration{declared}, 16)
+	bunched, wide, bothSides := slices.Clone(tight), slices.Clone(tight), slices.Clone(tight)
+	bunched[14], bunched[15] = 900*time.Millisecond, 900*time.Millisecond
+	for i := range wide {
+		wide[i] += time.Duration(i) * 10 * time.Millisecond
+		bothSides[i] = wide[i] - 80*time.Millisecond
+	}
+	for name, c := range map[string]struct {
+		rounds        [][]time.Duration
+		jitters, sure bool
+	}{
+		"always spread":                   {[][]time.Duration{wide, wide, wide, wide, wide}, true, true},
+		"bunched once":                    {[][]time.Duration{bunched, wide, wide, wide, wide}, true, false},
+		"bunched, and then on both sides": {[][]time.Duration{bunched, bunched, bothSides}, true, true},
+		"mostly bunched":                  {[][]time.Duration{wide, bunched, wide, bunched, bunched}, false, true},
+		"all equal":                       {[][]time.Duration{tight}, false, true},
+		"equal in the end":                {[][]time.Duration{wide, wide, wide, wide, tight}, false, true},
+		"out of time":                     {[][]time.Duration{wide, wide, nil}, true, false},
+	} {
+		round := 0
+		spread, sure := steadySpread(c.rounds[0], func() []time.Duration { round++; return c.rounds[round] }, declared, wanted)
+		if spread >= wanted != c.jitters || sure != c.sure {
+			t.Errorf("%s: a spread of %s, sure: %t", name, spread, sure)
+		}
+	}
+}
