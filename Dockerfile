@@ -1,6 +1,6 @@
 # docker build -t conform .                     compiles from source
 # docker build -t conform --target prebuilt .   packs a static Linux binary at dist/conform, and pulls nothing
-ARG GO_IMAGE=golang:1.26
+ARG GO_IMAGE=golang:1.27
 
 FROM scratch AS base
 # Copying a file is the one way to make a folder that this user may write to.

@@ -44,7 +44,7 @@ var (
 		Header: "Stripe-Signature", Format: "t={timestamp},v1={signatures}",
 		Lenient: []Leniency{lenientFuture, lenientNumber},
 		Event: Event{
-			Body: `{"id":"{event_id}","object":"event","api_version":"2026-03-25.dahlia","created":{unix},"livemode":false,` +
+			Body: `{"id":"{event_id}","object":"event","api_version":"2026-12-16.endive","created":{unix},"livemode":false,` +
 				`"pending_webhooks":1,"request":{"id":null,"idempotency_key":null},"type":"{type}","data":{"object":` +
 				`{"id":"{object_id}","object":"customer","description":"{text}","metadata":{"marker":"{marker}","version":"{version}"}}}}`,
 			Type: "customer.created", IDPrefix: "evt_", ObjectPrefix: "cus_",

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-github/v93/github"
 	"github.com/slack-go/slack/slackevents"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-	stripe "github.com/stripe/stripe-go/v85/webhook"
+	stripe "github.com/stripe/stripe-go/v87/webhook"
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/reference/signature"

@@ -14,7 +14,7 @@ import (
 	"github.com/sendgrid/sendgrid-go/helpers/eventwebhook"
 	"github.com/slack-go/slack"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-	stripe "github.com/stripe/stripe-go/v85/webhook"
+	stripe "github.com/stripe/stripe-go/v87/webhook"
 	svix "github.com/svix/svix-webhooks/go"
 	twilio "github.com/twilio/twilio-go/client"
 
@@ -72,7 +72,7 @@ func sdks() []sdk {
 	return []sdk{
 		standardSDK("github.com/standard-webhooks/standard-webhooks/libraries", "webhook", signature.Standard, standardwebhooks.NewWebhook),
 		standardSDK("github.com/svix/svix-webhooks", "svix", signature.Svix, svix.NewWebhook),
-		{"github.com/stripe/stripe-go/v85", signature.Stripe,
+		{"github.com/stripe/stripe-go/v87", signature.Stripe,
 			func(secret string, r signature.Request) error {
 				return stripe.ValidatePayload(r.Body, r.Header.Get("Stripe-Signature"), secret)
 			},
