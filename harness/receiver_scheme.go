@@ -67,7 +67,8 @@ func (r *Receiver) findScheme(ctx context.Context, g gomega.Gomega) {
 	}
 	if len(accepted) == 0 {
 		r.refuse(g, "a 2xx answer under one of them", "each was refused: "+byAnswer(refused),
-			crashAdvice(refusal)+"Check the secret, and name the scheme with --scheme, which also looks for common mistakes. `conform list --schemes` shows the built-in ones."+hostAdvice(refusal))
+			crashAdvice(refusal)+"Check the secret, and name the scheme with --scheme, which also looks for common mistakes. `conform list --schemes` shows the built-in ones. "+
+				"If the receiver needs certain fields, or its own API version, give --event."+hostAdvice(refusal))
 	}
 	if fix := misplaced(welcome); fix != "" && r.HasProbe() {
 		r.Sleep(ctx, time.Second)
