@@ -31,7 +31,7 @@ func TestSenderAsSubtests(t *testing.T) {
 // A hook is a Go function. This sender posts each event once, unsigned.
 func ExampleSenders() {
 	report, err := harness.CertifySender(context.Background(), harness.SenderConfig{
-		Options: harness.Options{Only: []string{"sender.request.signature", "sender.request.unicode"}},
+		Only: []string{"sender.request.signature", "sender.request.unicode"},
 		Hooks: harness.SenderHooks{Emit: func(_ context.Context, v harness.Values) ([]byte, error) {
 			answer, err := http.Post(v["url"], "application/json", bytes.NewBufferString(v["body"]))
 			if err != nil {

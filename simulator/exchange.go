@@ -36,7 +36,7 @@ func (s *Simulator) choose(r *Request, target *url.URL) (Step, *endpointState) {
 	var endpoint *endpointState
 	if strings.HasPrefix(r.Path, "/s/") {
 		script, err := scriptInPath(strings.TrimPrefix(escapedPath(target), "/s/"))
-		endpoint, key.path = &endpointState{EndpointConfig: EndpointConfig{Script: script}}, r.Path
+		endpoint, key.path = &endpointState{Script: script}, r.Path
 		if err != nil {
 			refused = refusal(http.StatusBadRequest, "bad script: "+err.Error())
 		}

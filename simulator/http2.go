@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"strconv"
@@ -98,9 +99,7 @@ func (s *stream) hang()                  { <-s.ctx.Done() }
 func (s *stream) flush() error           { return s.control.Flush() }
 
 func (s *stream) head(status int, header http.Header, length int64, disconnect bool) {
-	for name, values := range header {
-		s.writer.Header()[name] = values
-	}
+	maps.Copy(s.writer.Header(), header)
 	if length >= 0 && !endsAtHead(status) {
 		s.writer.Header().Set("Content-Length", strconv.FormatInt(length, 10))
 	}

@@ -72,7 +72,7 @@ func (s *Sandbox) start(ctx context.Context, config SandboxConfig) error {
 		ports[port], bindings[port] = struct{}{}, []network.PortBinding{{HostIP: netip.AddrFrom4([4]byte{127, 0, 0, 1})}}
 	}
 	args := []string{"sim", "--listen", "0.0.0.0:" + sandboxEndpoints, "--admin", "0.0.0.0:" + sandboxControl, "--dns", "0.0.0.0:53", "--advertise", config.Alias}
-	m := &member{Companion: Companion{Container: Container{Image: config.Image}}, engine: e, secrets: []string{string(s.Token)}}
+	m := &member{Image: config.Image, engine: e, secrets: []string{string(s.Token)}}
 	m.name, err = e.create(ctx, "sandbox",
 		container.Config{Image: config.Image, Cmd: append(args, config.Args...), Env: []string{"CONFORM_TOKEN=" + string(s.Token)}, ExposedPorts: ports},
 		container.HostConfig{NetworkMode: container.NetworkMode(own.name), PortBindings: bindings, LogConfig: container.LogConfig{Type: "json-file"}})

@@ -9,12 +9,12 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"uuid"
 
 	"github.com/webhook-conform/conform/reference/signature"
 )
@@ -49,8 +49,8 @@ type Event struct {
 func (t *Template) New() *Event {
 	marker := t.series + letters(12)
 	return &Event{
-		Marker: marker, EventID: t.idPrefix + marker, EventUUID: newUUID(),
-		ObjectID: t.objectPrefix + marker, ObjectUUID: newUUID(),
+		Marker: marker, EventID: t.idPrefix + marker, EventUUID: uuid.NewV4().String(),
+		ObjectID: t.objectPrefix + marker, ObjectUUID: uuid.NewV4().String(),
 		// Thirteen digits are unique enough to search for, and survive a float.
 		ObjectNumber: strconv.FormatInt(1e12+mathrand.Int64N(8e12), 10),
 		Type:         t.eventType, Version: 1, Time: time.Now(), template: t,
@@ -68,18 +68,11 @@ func (e *Event) Next() *Event {
 // Renamed returns a copy that differs only in its event id. The new id holds the same marker.
 func (e *Event) Renamed() *Event {
 	renamed := *e
-	renamed.EventID, renamed.EventUUID, renamed.edits = e.EventID+letters(4), newUUID(), slices.Clone(e.edits)
+	renamed.EventID, renamed.EventUUID, renamed.edits = e.EventID+letters(4), uuid.NewV4().String(), slices.Clone(e.edits)
 	return &renamed
 }
 
 func letters(n int) string { return strings.ToLower(rand.Text()[:n]) }
-
-func newUUID() string {
-	var b [16]byte
-	_, _ = rand.Read(b[:]) // it never fails
-	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
-}
 
 // Values returns the event's placeholders by name, other than its text.
 func (e *Event) Values() map[string]string {

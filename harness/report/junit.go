@@ -61,8 +61,8 @@ func JUnit(w io.Writer, r *harness.Report) error {
 	o := outlineOf(r)
 	subject := plain.Line(cmp.Or(r.Subject, "conform"))
 	suite := junitSuite{
-		junitTotals: junitTotals{Name: strings.TrimSpace("conform " + plain.Line(r.Subject)), Time: seconds(r.DurationMS)},
-		Timestamp:   plain.Line(strings.TrimSuffix(r.StartedAt, "Z")), // Ant's form has no zone
+		Name: strings.TrimSpace("conform " + plain.Line(r.Subject)), Time: seconds(r.DurationMS),
+		Timestamp: plain.Line(strings.TrimSuffix(r.StartedAt, "Z")), // Ant's form has no zone
 	}
 	for _, f := range append(facts(fact{"verdict", string(r.Verdict)}, fact{"scope", string(r.Scope)}, fact{"catalogue", r.Catalogue}), o.Basis()...) {
 		suite.Properties = append(suite.Properties, junitProperty{f.Label, f.Text})

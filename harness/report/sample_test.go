@@ -80,8 +80,8 @@ func poisoned(text string) *harness.Report {
 		case v.Type() == reflect.TypeFor[string]():
 			v.SetString(v.String() + text)
 		case v.Kind() == reflect.Struct:
-			for i := range v.NumField() {
-				poison(v.Field(i))
+			for _, field := range v.Fields() {
+				poison(field)
 			}
 		case v.Kind() == reflect.Slice:
 			for i := range v.Len() {

@@ -27,8 +27,8 @@ type Verdict struct {
 func (c Capture) Judge(scheme *signature.Scheme, secret signature.Secret, now time.Time, tolerance time.Duration) (Verdict, error) {
 	if scheme == nil {
 		if scheme = c.detect(secret); scheme == nil {
-			return Verdict{Notes: c.Notes, Explanation: signature.Explanation{Cause: signature.CauseMissing,
-				Text: "No header carries a signature of a built-in scheme; for a scheme of your own, give --scheme FILE."}}, nil
+			return Verdict{Notes: c.Notes, Cause: signature.CauseMissing,
+				Text: "No header carries a signature of a built-in scheme; for a scheme of your own, give --scheme FILE."}, nil
 		}
 	}
 	facts := scheme.Facts()

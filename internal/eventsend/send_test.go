@@ -41,7 +41,7 @@ func start(t testing.TB, s *signature.Scheme) *receiver {
 	r := &receiver{status: func(int) int { return append(s.Facts().SuccessStatus.Value, 200)[0] }}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
-		a := arrival{Request: signature.Request{URL: "http://" + request.Host + request.RequestURI, Header: request.Header, Body: body}}
+		a := arrival{URL: "http://" + request.Host + request.RequestURI, Header: request.Header, Body: body}
 		_, a.err = verifier.Verify(a.Request, time.Now())
 		a.id = s.EventID(a.Header, body)
 		r.mu.Lock()

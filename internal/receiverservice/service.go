@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -213,8 +214,8 @@ func (s *Service) stop() {
 }
 
 func unwind(steps *[]func()) {
-	for i := len(*steps) - 1; i >= 0; i-- {
-		(*steps)[i]()
+	for _, step := range slices.Backward(*steps) {
+		step()
 	}
 	*steps = nil
 }

@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -210,8 +211,8 @@ func (s *Service) Close() (err error) {
 	if s.engine != nil {
 		err = s.engine.stop()
 	}
-	for i := len(s.cleanups) - 1; i >= 0; i-- {
-		err = errors.Join(err, s.cleanups[i]())
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		err = errors.Join(err, cleanup())
 	}
 	s.cleanups = nil
 	return err

@@ -140,7 +140,7 @@ func (e expectation) check(t *testing.T, report harness.Report) {
 	}
 	listed := map[string]harness.Outcome{}
 	for outcome, names := range e.want {
-		for _, name := range strings.Fields(names) {
+		for name := range strings.FieldsSeq(names) {
 			listed["receiver."+name] = outcome
 		}
 	}

@@ -15,7 +15,7 @@ func FuzzEvents(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, which uint, id string, body []byte) {
 		scheme := schemes[which%uint(len(schemes))]
-		d := delivery{Request: signature.Request{URL: "https://shop.example/", Header: http.Header{scheme.Definition().IDHeader: {id}}, Body: body}}
+		d := delivery{URL: "https://shop.example/", Header: http.Header{scheme.Definition().IDHeader: {id}}, Body: body}
 		again := newReader(scheme).events(d)
 		for i, event := range newReader(scheme).events(d) {
 			if event.ID == "" || event.ID != again[i].ID || event.Fingerprint != again[i].Fingerprint {

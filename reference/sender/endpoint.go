@@ -84,10 +84,9 @@ func (s *Sender) Register(ctx context.Context, r Registration) (Registered, erro
 	}
 	now := time.Now().UTC().Truncate(time.Microsecond)
 	shown, _ := maskURL(address)
-	d := outbox.Destination{FullURL: r.URL, Secret: string(signing), Endpoint: Endpoint{
+	d := outbox.Destination{FullURL: r.URL, Secret: string(signing),
 		ID: newID("ep_", now), Tenant: r.Tenant, URL: shown, Scheme: scheme.Name(), Types: types, Ordered: r.Ordered,
-		Status: Unverified, CreatedAt: now,
-	}}
+		Status: Unverified, CreatedAt: now}
 	if !r.VerifyLater {
 		if err := s.challenge(ctx, d); err != nil && r.Secret == "" {
 			return Registered{}, fmt.Errorf("%w (if it needs the secret to answer, give one, or use verify_later)", err)

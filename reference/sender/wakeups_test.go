@@ -27,7 +27,7 @@ func TestACommitWakesTheDispatcher(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		endpoint := outbox.Destination{Endpoint: Endpoint{ID: "ep", Types: []string{"t"}, Status: Active}}
+		endpoint := outbox.Destination{ID: "ep", Types: []string{"t"}, Status: Active}
 		if err := s.outbox.AddEndpoint(ctx, &endpoint); err != nil {
 			t.Fatal(err)
 		}

@@ -9,10 +9,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+	"uuid"
 
 	"github.com/tidwall/gjson"
 )
@@ -47,9 +49,7 @@ type Answer struct {
 
 // Write sends the answer.
 func (a Answer) Write(w http.ResponseWriter) {
-	for name, values := range a.Header {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), a.Header)
 	w.WriteHeader(a.Status)
 	_, _ = w.Write(a.Body) // a sender that has hung up asks again
 }
@@ -72,8 +72,7 @@ func (s *Scheme) NewChallenge(now time.Time) (Challenge, bool) {
 	case "discord":
 		c.Body = []byte(`{"version":1,"application_id":"1","type":0}`)
 	case "ping":
-		id := randomBytes(16)
-		c.ID = fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+		c.ID = uuid.NewV4().String()
 		c.Headers = append(c.Headers, Header{"X-GitHub-Event", "ping"})
 		c.Body = fmt.Appendf(nil, `{"zen":%q,"hook_id":1,"hook":{"id":1,"type":"Repository","active":true}}`, c.token)
 	default:

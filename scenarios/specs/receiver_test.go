@@ -24,8 +24,8 @@ var _ = specs.Receiver("the reference receiver", func() harness.ReceiverConfig {
 
 	secrets := service.Secrets()
 	return harness.ReceiverConfig{
-		Options: harness.Options{Strict: true},
-		Target:  service.URL(), Scheme: signature.Standard, Downstream: downstream,
+		Strict: true,
+		Target: service.URL(), Scheme: signature.Standard, Downstream: downstream,
 		Secret: secrets.Current, PreviousSecret: secrets.Previous, RetiredSecret: secrets.Retired,
 		State: harness.Get(service.StateURL(), nil), Replicas: []string{service.ReplicaURL()}, Logs: harness.LogFile(service.LogFile()),
 		Restart: func(ctx context.Context, _ harness.Values) ([]byte, error) { return nil, service.Restart(ctx) },

@@ -29,7 +29,7 @@ func Defects() []Defect {
 }
 
 func fails(scenario, name, observed string, change func(*Receiver)) Defect {
-	return Defect{Build: Build{Name: name, change: change}, Scenario: "receiver." + scenario, Outcome: harness.Fail, Observed: observed}
+	return Defect{Name: name, change: change, Scenario: "receiver." + scenario, Outcome: harness.Fail, Observed: observed}
 }
 
 func warns(scenario, name, observed string, change func(*Receiver)) Defect {

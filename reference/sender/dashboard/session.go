@@ -77,7 +77,7 @@ func same(a, b string) bool {
 }
 
 func (d *dashboard) signInPage(w http.ResponseWriter, _ *http.Request) {
-	d.render(w, http.StatusOK, "sign-in", problemPage{frame: frame{Title: "Sign in"}})
+	d.render(w, http.StatusOK, "sign-in", problemPage{Title: "Sign in"})
 }
 
 func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
