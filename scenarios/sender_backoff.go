@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -53,10 +54,15 @@ func queueTime(s *harness.Sender) time.Duration {
 	return max(0, s.Calibration().Latency-s.Calibration().EmitTook)
 }
 
+// heldNarrowly reports whether a policy holds each gap to a narrow range.
+func heldNarrowly(p harness.Policy) bool {
+	return p.Schedule != nil && p.Jitter != nil && *p.Jitter <= 0.5
+}
+
 // mayStartAtOnce reports whether gaps grow only from a first one that may be no wait, but a delay: it is short, and the policy
 // does not hold it to a narrow range.
 func mayStartAtOnce(s *harness.Sender, medians []time.Duration) bool {
-	if p := s.Policy(); len(medians) < 3 || startsAtOnce(s, medians) || p.Schedule != nil && p.Jitter != nil && *p.Jitter <= 0.5 {
+	if len(medians) < 3 || startsAtOnce(s, medians) || heldNarrowly(s.Policy()) {
 		return false
 	}
 	return medians[0] < leastWait+2*queueTime(s) && medians[len(medians)-1]-medians[1] < growthFrom(medians[1])
@@ -68,15 +74,39 @@ func startsLate(s *harness.Sender, medians []time.Duration) bool {
 	return most > 0 && medians[0] >= most+s.Margin()/2
 }
 
-// mayBeChance reports whether gaps grow by so little that a delay could be the cause, or jitter.
-func mayBeChance(s *harness.Sender, medians []time.Duration) bool {
-	longest := slices.Max(medians)
-	growth := longest - medians[0]
+// mayBeChance reports whether another round is needed, as a delay or jitter could have made the gaps grow, or hidden that they do.
+func mayBeChance(s *harness.Sender, gaps [][]time.Duration, medians []time.Duration, rounds int) bool {
+	_, declared := s.Policy().Gap(slices.Index(medians, slices.Max(medians)))
 	if startsAtOnce(s, medians) {
-		growth = longest - medians[1]
+		gaps, medians = gaps[1:], medians[1:]
 	}
-	_, declared := s.Policy().Gap(slices.Index(medians, longest))
-	return growth >= leastGrowth && (growth < s.Margin() || growth < longestDelay && longest > declared)
+	sorted := slices.Sorted(slices.Values(medians))
+	first, longest := medians[0], sorted[len(sorted)-1]
+	growth := longest - first
+	if growth < leastGrowth {
+		schedule := s.Policy().Schedule
+		return len(schedule) > 0 && first > slices.Max(schedule)*11/10
+	}
+	// The events of a round go together, so one stall lengthens the same gap of them all. One round will do only where several
+	// gaps grow, each within narrow bounds.
+	unconfirmed := rounds == 1 && (!heldNarrowly(s.Policy()) || sorted[len(sorted)-2]-first < growthFrom(first))
+	return growth < s.Margin() || growth < longestDelay && (longest > declared || unconfirmed) ||
+		!outgrows(gaps[slices.Index(medians, longest)], gaps[0])
+}
+
+// outgrows reports whether the later gaps are longer than the earlier ones more often than jitter would make them. It is the
+// Mann-Whitney test, which equal gaps pass about once in 2,000 times.
+func outgrows(later, earlier []time.Duration) bool {
+	var longer float64
+	for _, a := range later {
+		for _, b := range earlier {
+			if a > b {
+				longer++
+			}
+		}
+	}
+	n, m := float64(len(later)), float64(len(earlier))
+	return longer-n*m/2 >= 3.3*math.Sqrt(n*m*(n+m+1)/12)
 }
 
 // growthFrom returns how far beyond a gap the later ones must go, where none is declared.
@@ -99,7 +129,7 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		s.RetryAlone()
 	}
 	// Delays can hide growth, or feign it. They lengthen a gap, so the least of several medians is the truest.
-	for round := 1; round < 4 && time.Since(began) < s.Budget()/2 && (doubtful() || mayBeChance(s, medians)); round++ {
+	for round := 1; round < 4 && time.Since(began) < s.Budget()/2 && (doubtful() || mayBeChance(s, gaps, medians, round)); round++ {
 		again := steadyGaps(ctx, s)
 		for i := range min(len(gaps), len(again)) {
 			gaps[i], medians[i] = append(gaps[i], again[i]...), min(medians[i], medianOf(again[i]))
@@ -136,7 +166,8 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 	if startsAtOnce(s, medians) {
 		gaps, medians, p.Schedule = gaps[1:], medians[1:], p.Schedule[min(1, len(p.Schedule)):]
 	}
-	first, last := medians[0], medians[len(medians)-1]
+	longest := len(medians) - 1
+	first, last := medians[0], medians[longest]
 	wanted, grows := growthFrom(first), len(gaps) > 1
 	if p.Schedule != nil && grows {
 		promised := slices.Max(p.Schedule[:len(gaps)]) - p.Schedule[0]
@@ -144,7 +175,7 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 			s.NotChecked("the declared schedule grows only after the gaps that were followed", "For the test, use a schedule that grows from its first gap.")
 		}
 		g.Expect(promised).To(gomega.BeNumerically(">", 0), harness.Say("gaps that grow", "the declared schedule is flat, and the gaps were "+seen))
-		longest := slices.Index(p.Schedule, p.Schedule[0]+promised)
+		longest = slices.Index(p.Schedule, p.Schedule[0]+promised)
 		wanted, last = promised/3, medians[longest]
 		if p.Jitter == nil {
 			// Jitter that was not declared may only ever shorten a gap, which halves the growth of the medians.
@@ -178,6 +209,11 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 		s.RetryAlone()
 		s.NotChecked("the gaps were "+seen+": they grow little after the first, which is so short that it may be a delay and no wait",
 			"Declare policy.schedule and a policy.jitter of at most 0.5, or for the test let the later gaps grow too.")
+	}
+	if !outgrows(gaps[longest], gaps[0]) {
+		s.RetryAlone()
+		s.NotChecked("the gaps were "+seen+": they vary so much from event to event that their growth may be chance",
+			"For the test, let the gaps grow faster, or use a narrower jitter.")
 	}
 }
 

@@ -25,7 +25,7 @@ func withoutResends(ctx context.Context, s *harness.Sender, event *harness.Emitt
 	declared, r := len(s.Policy().Schedule)+1, &resets{s, []*harness.Emitted{event}}
 	requests := len(event.Await(ctx, 2*declared+1))
 	made := func() int { return r.attempts(r.isResend) }
-	if requests > 2*declared || made() <= declared {
+	if requests > 2*declared || made() <= declared && r.keptItsGaps() {
 		return made
 	}
 	// Further events, which start apart, do not all meet a delay or a quirk of jitter at the same place.
@@ -66,10 +66,43 @@ func (r *resets) usualGap(n int) time.Duration {
 	return schedule[min(n, len(schedule)-1)]
 }
 
+// keptItsGaps reports whether the judged event waited for each declared gap in turn, and for two at least: a stall can feign one.
+func (r *resets) keptItsGaps() bool {
+	requests, kept, waits := r.events[0].Attempts(), 0, 0
+	for i := range len(requests) - 1 {
+		if usual := r.usualGap(kept); harness.Gap(requests, i) >= usual/2 {
+			if kept++; usual > atOnce {
+				waits++
+			}
+		}
+	}
+	return kept >= len(r.s.Policy().Schedule) && waits > 1
+}
+
+// wait reports whether the events took as long as a sender does that waits between its attempts. Delays only lengthen them,
+// so one that was quicker than the policy allows, even with each attempt resent, shows that it does not.
+func (r *resets) wait() bool {
+	p := r.s.Policy()
+	var spans []time.Duration
+	for _, event := range r.events {
+		requests := event.Attempts()
+		span, due := requests[len(requests)-1].Arrived.Sub(requests[0].Arrived), time.Duration(0)
+		for n := range min((len(requests)-1)/2, len(p.Schedule)) {
+			least, _ := p.Gap(n)
+			due += least - clockGrain
+		}
+		if span < due {
+			return false
+		}
+		spans = append(spans, span)
+	}
+	return medianOf(spans) >= p.Span(len(p.Schedule))/8
+}
+
 // isResend reports whether gaps are too short for any retry of a sender that does wait between its attempts.
 func (r *resets) isResend(gaps []time.Duration, n int) bool {
 	p, requests := r.s.Policy(), r.events[0].Attempts()
-	if requests[len(requests)-1].Arrived.Sub(requests[0].Arrived) < p.Span(len(p.Schedule))/8 {
+	if !r.wait() {
 		return false
 	}
 	least, _ := p.Gap(n)

@@ -32,6 +32,10 @@ const (
 	Lags Trait = "lags"
 	// StallsTwoResends is 600 ms late with its HTTP library's first resend, for two events.
 	StallsTwoResends Trait = "stalls-two-resends"
+	// StallsTwoRetries is 600 ms late with the fourth retry of the first two events that get one.
+	StallsTwoRetries Trait = "stalls-two-retries"
+	// StallsBriefly is StallsNineRetries by half a second, which undeclared jitter could account for.
+	StallsBriefly Trait = "stalls-briefly"
 	// StallsNineRetries is a second late with the third retry of the first nine events that get one.
 	StallsNineRetries Trait = "stalls-nine-retries"
 	// StallsFirstAttempts is 500 ms late with the first attempts at every third endpoint.
