@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -19,22 +20,29 @@ import (
 	"github.com/webhook-conform/conform/internal/pgtest"
 	"github.com/webhook-conform/conform/internal/receiverservice"
 	"github.com/webhook-conform/conform/reference/store"
+	"github.com/webhook-conform/conform/scenarios"
 	"github.com/webhook-conform/conform/scenarios/specs"
 	"github.com/webhook-conform/conform/simulator"
 )
 
-func referenceSender(dialect store.Dialect) harness.SenderConfig {
-	config, stop, err := demo.StartSender(context.Background(), pgtest.Location(ginkgo.GinkgoTB(), dialect))
-	gomega.Expect(err).NotTo(gomega.HaveOccurred())
-	ginkgo.DeferCleanup(stop)
+func referenceSender(t testing.TB, dialect store.Dialect) harness.SenderConfig {
+	t.Helper()
+	config, stop, err := demo.StartSender(context.Background(), pgtest.Location(t, dialect))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(stop)
 	config.Strict = true
 	return config
 }
 
-var (
-	_ = specs.Sender("the reference sender on SQLite", func() harness.SenderConfig { return referenceSender(store.SQLite) })
-	_ = specs.Sender("the reference sender on PostgreSQL", func() harness.SenderConfig { return referenceSender(store.PostgreSQL) })
-)
+var _ = specs.Sender("the reference sender on SQLite", func() harness.SenderConfig { return referenceSender(ginkgo.GinkgoTB(), store.SQLite) })
+
+// A run mostly waits, so this one goes beside the specs, which take turns.
+func TestTheReferenceSenderOnPostgreSQL(t *testing.T) {
+	t.Parallel()
+	scenarios.TestSender(t, referenceSender(t, store.PostgreSQL))
+}
 
 var _ = ginkgo.Describe("the reference sender and receiver together", ginkgo.Ordered, ginkgo.Label("together"), func() {
 	var (
@@ -68,7 +76,7 @@ var _ = ginkgo.Describe("the reference sender and receiver together", ginkgo.Ord
 	}
 
 	ginkgo.BeforeAll(func(ctx context.Context) {
-		config := referenceSender(store.SQLite)
+		config := referenceSender(ginkgo.GinkgoTB(), store.SQLite)
 		hooks = config.Hooks
 		var err error
 		receiver, err = receiverservice.Start(context.Background(), receiverservice.Options{Sandbox: true, Listen: "127.0.0.1:0", Types: []string{"*"}})

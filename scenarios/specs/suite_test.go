@@ -8,6 +8,7 @@ import (
 )
 
 func TestSpecs(t *testing.T) {
+	t.Parallel()
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	ginkgo.RunSpecs(t, "the reference implementations")
 }
