@@ -86,7 +86,7 @@ func (r *Receiver) whyRefused(ctx context.Context, refusal Answer) string {
 		advice += " The URL is signed: if the receiver knows itself by another, give --public-url."
 	}
 	if version := gjson.Get(own.Definition().Event.Body, "api_version"); version.Exists() && len(r.config.Event) == 0 {
-		advice += " The default event's api_version is " + version.Str + ". A library made for another may refuse it: give --event with one from your account."
+		advice += " The default event's api_version is " + version.String() + ". A library made for another may refuse it: give --event with one from your account."
 	}
 	advice += hostAdvice(refusal)
 	if refusal.Status >= 500 {

@@ -25,7 +25,11 @@ const steadyCount = 4
 // steadyGaps returns enough gaps for their medians to show growth. Nine do, unless the jitter is wide: where a gap is anything
 // from zero to its limit, the median of nine strays by a third, and would hide growth or feign it in one run of twenty.
 func steadyGaps(ctx context.Context, s *harness.Sender) [][]time.Duration {
-	gaps := gapsOf(ctx, s, 9, steadyCount)
+	events := 9
+	if s.Policy().Span(failuresToPlay(s, steadyCount)) > s.Budget()/4 {
+		events *= 4 // there is no time to gather them round by round
+	}
+	gaps := gapsOf(ctx, s, events, steadyCount)
 	// The longest is left out: one delay is no jitter.
 	last := slices.Sorted(slices.Values(gaps[len(gaps)-1]))
 	if spread := last[len(last)-2] - last[0]; spread > 100*time.Millisecond && spread > medianOf(last)/2 {
@@ -85,7 +89,7 @@ func mayBeChance(s *harness.Sender, gaps [][]time.Duration, medians []time.Durat
 	growth := longest - first
 	if growth < leastGrowth {
 		schedule := s.Policy().Schedule
-		return len(schedule) > 0 && first > slices.Max(schedule)*11/10
+		return rounds == 1 && len(schedule) > 0 && first > slices.Max(schedule)*11/10
 	}
 	// The events of a round go together, so one stall lengthens the same gap of them all. One round will do only where several
 	// gaps grow, each within narrow bounds.
@@ -129,7 +133,8 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		s.RetryAlone()
 	}
 	// Delays can hide growth, or feign it. They lengthen a gap, so the least of several medians is the truest.
-	for round := 1; round < 4 && time.Since(began) < s.Budget()/2 && (doubtful() || mayBeChance(s, gaps, medians, round)); round++ {
+	rounds := 1
+	for ; rounds < 4 && time.Since(began) < s.Budget()/2 && (doubtful() || mayBeChance(s, gaps, medians, rounds)); rounds++ {
 		again := steadyGaps(ctx, s)
 		for i := range min(len(gaps), len(again)) {
 			gaps[i], medians[i] = append(gaps[i], again[i]...), min(medians[i], medianOf(again[i]))
@@ -152,6 +157,9 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		}
 	}
 	expectGrowth(g, s, gaps, medians)
+	if len(gaps) > 1 && rounds == 1 && mayBeChance(s, gaps, medians, rounds) {
+		s.NotChecked("the gaps were "+seen+": a delay could account for their growth, and there was no time to measure them again", "Raise --budget.")
+	}
 }
 
 func expectDeclaredGap(g gomega.Gomega, s *harness.Sender, i int, gap time.Duration) {

@@ -36,19 +36,24 @@ func middleHalf(each []time.Duration) time.Duration { return each[len(each)*3/4]
 // trimmedSpan returns the span of sorted gaps without the shortest and the longest.
 func trimmedSpan(each []time.Duration) time.Duration { return each[len(each)-2] - each[1] }
 
-// straddles reports whether sorted gaps lie on both sides of the declared one. Delays only lengthen a gap, so that is the
-// sender's doing.
-func straddles(each []time.Duration, declared time.Duration) bool {
-	return each[1] < declared*97/100 && each[len(each)-2] > declared
+// A gap below the declared one is the sender's doing, as delays lengthen gaps. But where retries are due at fixed times, a late
+// attempt shortens the gap after it. So one round must have many such gaps, or two rounds a few.
+const fewEarly, manyEarly = 2, 5
+
+// straddles reports whether sorted gaps lie on both sides of the declared one, with so many below it.
+func straddles(each []time.Duration, declared time.Duration, early int) bool {
+	return each[early-1] < declared*97/100 && each[len(each)-2] > declared
 }
 
 // steadySpread judges gaps by several rounds; again returns nil if there is no time for another. Jitter shows every time, and
 // delays come and go. But polling rounds gaps up to a few values, so by chance half of them can share one while others lie apart.
 func steadySpread(each []time.Duration, again func() []time.Duration, declared, wanted time.Duration) (spread time.Duration, sure bool) {
 	var spreads []time.Duration
-	for ; each != nil; each = again() {
-		if straddles(each, declared) {
+	for early := manyEarly; each != nil; each = again() {
+		if straddles(each, declared, early) {
 			return trimmedSpan(each), true
+		} else if straddles(each, declared, fewEarly) {
+			early = fewEarly
 		}
 		if allButLongest := each[len(each)-2] - each[0]; allButLongest < wanted {
 			return middleHalf(each), true
@@ -58,7 +63,7 @@ func steadySpread(each []time.Duration, again func() []time.Duration, declared, 
 		}
 	}
 	spread = medianOf(spreads)
-	return spread, spread < wanted || len(spreads) == jitterRounds && slices.Min(spreads) >= wanted
+	return spread, len(spreads) == jitterRounds && (spread < wanted || slices.Min(spreads) >= wanted)
 }
 
 func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
@@ -83,15 +88,15 @@ func senderJitters(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		return more
 	}
 	spread, wanted, sure := trimmedSpan(each), max(median/25, 20*time.Millisecond), true
-	if !straddles(each, declared) {
+	if !straddles(each, declared, manyEarly) {
 		s.RetryAlone()
 		if spread = middleHalf(each); spread < max(wanted, s.Margin()/2) {
 			spread, sure = steadySpread(each, again, declared, wanted)
 		}
 	}
 	if !sure {
-		s.NotChecked("the gaps were spread out, but not in five rounds out of five, so delays or polling may be the cause",
-			"For the test, poll the queue more often, or use longer gaps and declare policy.schedule.")
+		s.NotChecked("the gaps were not seen spread out in five rounds out of five, so delays or polling may be the cause",
+			"For the test, widen the jitter, poll the queue more often, or use longer gaps and declare policy.schedule. Five rounds must fit in --budget.")
 	}
 	g.Expect(spread).To(gomega.BeNumerically(">=", wanted),
 		harness.Say("gaps that differ from event to event", fmt.Sprintf("half of them lie within %s of each other, near %s", plain.Approx(spread), plain.Approx(median))))

@@ -11,6 +11,8 @@ func TestJitterIsJudgedFromSeveralRounds(t *testing.T) {
 	tight := slices.Repeat([]time.Duration{declared}, 16)
 	bunched, wide, bothSides := slices.Clone(tight), slices.Clone(tight), slices.Clone(tight)
 	bunched[14], bunched[15] = 900*time.Millisecond, 900*time.Millisecond
+	twoEarly := slices.Clone(bunched)
+	twoEarly[0], twoEarly[1] = 750*time.Millisecond, 750*time.Millisecond
 	for i := range wide {
 		wide[i] += time.Duration(i) * 10 * time.Millisecond
 		bothSides[i] = wide[i] - 80*time.Millisecond
@@ -25,6 +27,9 @@ func TestJitterIsJudgedFromSeveralRounds(t *testing.T) {
 		"mostly bunched":                  {[][]time.Duration{wide, bunched, wide, bunched, bunched}, false, true},
 		"all equal":                       {[][]time.Duration{tight}, false, true},
 		"equal in the end":                {[][]time.Duration{wide, wide, wide, wide, tight}, false, true},
+		"two early once":                  {[][]time.Duration{twoEarly, tight}, false, true},
+		"two early twice":                 {[][]time.Duration{twoEarly, twoEarly}, true, true},
+		"bunched, and out of time":        {[][]time.Duration{bunched, nil}, false, false},
 		"out of time":                     {[][]time.Duration{wide, wide, nil}, true, false},
 	} {
 		round := 0

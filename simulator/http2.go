@@ -36,9 +36,10 @@ func (s *Simulator) startHTTP2() {
 	peeked := func(c net.Conn) *peekedConn { return c.(*tls.Conn).NetConn().(*peekedConn) }
 	s.handover = handover{make(chan net.Conn), s.ctx.Done()}
 	s.http2 = &http.Server{
-		Handler:        http.HandlerFunc(s.serveStream),
-		MaxHeaderBytes: maxHead,
-		ErrorLog:       log.New(io.Discard, "", 0), // a peer's mistakes belong in the journal
+		Handler:             http.HandlerFunc(s.serveStream),
+		MaxHeaderBytes:      maxHead,
+		MaxHeaderValueCount: maxHead,                    // as over HTTP/1, only the size is limited
+		ErrorLog:            log.New(io.Discard, "", 0), // a peer's mistakes belong in the journal
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, peeked(c).owner)
 		},

@@ -54,6 +54,8 @@ func undeclared(_ *testing.T, c *harness.SenderConfig) { c.Policy = harness.Poli
 
 func noJitterDeclared(_ *testing.T, c *harness.SenderConfig) { c.Policy.Jitter = nil }
 
+func inAHurry(_ *testing.T, c *harness.SenderConfig) { c.Budget = 2 * time.Second }
+
 func long(t *testing.T, _ *harness.SenderConfig) {
 	if !testenv.Long() {
 		t.Skip("it takes a minute: set CONFORM_TEST_LONG")
@@ -127,6 +129,7 @@ func TestWaysToDriveASender(t *testing.T) {
 		"at once, and the library resends too":         {[]senders.Trait{senders.FirstRetryAtOnce, senders.ResendsAfterReset}, nil, outcomes{"retry.bounded-after.reset": pass, "retry.backoff": pass}},
 		"a wait declared, at once and then flat":       {[]senders.Trait{senders.AtOnceThenFlat}, []change{noJitterDeclared}, outcomes{"retry.backoff": fail}},
 		"at once and then flat, but for a stall":       {[]senders.Trait{senders.AtOnceThenFlat, senders.StallsBriefly}, []change{noJitterDeclared}, outcomes{"retry.backoff": fail}},
+		"growth, but no time to look again":            {nil, []change{noJitterDeclared, inAHurry}, outcomes{"retry.backoff": unchecked}},
 		"a wait declared, a lag and then flat":         {[]senders.Trait{senders.AtOnceThenFlat, senders.Lags}, []change{noJitterDeclared}, outcomes{"retry.backoff": unchecked}},
 		"a wait declared, a lag and then growth":       {[]senders.Trait{senders.Lags}, []change{noJitterDeclared}, outcomes{"retry.backoff": pass}},
 		"more attempts after a reset, at flat gaps":    {[]senders.Trait{senders.ExtraNetworkAttempt, senders.NetworkGapsFlat}, nil, outcomes{"retry.bounded-after.reset": unchecked}},
