@@ -29,8 +29,28 @@ var (
 // senderName returns a prefix and random letters and digits, n in all.
 func senderName(prefix string, n int) string { return (prefix + strings.ToLower(rand.Text()))[:n] }
 
+// markersIn returns the markers of this run's events that a text holds. A sender's own random ids can have a marker's shape,
+// and can run into one. r.mu is held.
+func (r *senderRun) markersIn(text []byte) (markers []string) {
+	for at := senderMarker.FindIndex(text); at != nil; at = senderMarker.FindIndex(text) {
+		if marker := string(text[at[0]:at[1]]); r.events[marker] != nil {
+			markers = append(markers, marker)
+		}
+		text = text[at[0]+1:]
+	}
+	return markers
+}
+
 // key says which event a request belongs to.
 func (r *senderRun) key(request *simulator.Request) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, text := range [][]byte{request.Body, request.Head} {
+		if markers := r.markersIn(text); len(markers) > 0 {
+			return markers[0]
+		}
+	}
+	// An event of an earlier run is still one event.
 	if marker := senderMarker.Find(request.Body); marker != nil {
 		return string(marker)
 	}
@@ -39,8 +59,6 @@ func (r *senderRun) key(request *simulator.Request) string {
 	}
 	// A retry that has lost its body has lost its marker too.
 	if len(request.Body) == 0 && request.Method != http.MethodGet && request.Method != http.MethodHead {
-		r.mu.Lock()
-		defer r.mu.Unlock()
 		if e := r.endpoints[request.Endpoint]; e != nil && len(e.events) == 1 && !r.Policy.Broadcast {
 			return e.events[0].Marker
 		}
@@ -86,9 +104,9 @@ func (r *senderRun) look(read func()) {
 		}
 		markers := []string{request.Event}
 		// A batch is an attempt of each event in it.
-		for _, marker := range senderMarker.FindAll(request.Body, -1) {
-			if !slices.Contains(markers, string(marker)) {
-				markers = append(markers, string(marker))
+		for _, marker := range r.markersIn(request.Body) {
+			if !slices.Contains(markers, marker) {
+				markers = append(markers, marker)
 			}
 		}
 		for _, marker := range markers {

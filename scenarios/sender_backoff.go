@@ -199,6 +199,10 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 		if first > jittered || last-first < wanted && slices.Min(gaps[longest]) > beyond {
 			hiddenByPolling(s, seen+", longer than any that is declared")
 		}
+		if last-first < wanted && last-slices.Min(medians) >= wanted && startsLate(s, medians) {
+			s.NotChecked("the gaps were "+seen+": the later ones grow, but the first is far longer than is declared, as when the sender falls behind",
+				"Run it on a less busy machine, or declare the schedule that it keeps.")
+		}
 	}
 	if queued := queueTime(s); p.Schedule == nil && grows && last-first < wanted && queued > atOnce && (last-queued).Abs() < queued/2 {
 		hiddenByPolling(s, seen+", about as long as a new event waits")

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"testing"
 )
@@ -43,8 +45,11 @@ func Python(t testing.TB, modules ...string) string {
 }
 
 // Overlap lets four of a package's parallel tests run at once on a machine with fewer processors. It is for a TestMain whose
-// tests mostly wait. The -parallel flag still beats it.
+// tests mostly wait. The -parallel flag still beats it. Under the race detector they mostly compute, so it does nothing.
 func Overlap() {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return
+	}
 	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)
 	}

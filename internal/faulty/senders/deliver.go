@@ -70,6 +70,8 @@ func (s *Sender) lag(d *delivery, n int) time.Duration {
 		return 150 * time.Millisecond
 	case s.has(StallsNineRetries) && n == 3 && s.stalls.Add(1) <= 9:
 		return time.Second
+	case s.has(LateFirstRetry) && n == 1:
+		return 650 * time.Millisecond
 	case s.has(StallsBriefly) && n == 3 && s.stalls.Add(1) <= 9:
 		return 500 * time.Millisecond
 	case s.has(StallsTwoRetries) && n == 4 && s.stalls.Add(1) <= 2:

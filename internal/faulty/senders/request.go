@@ -72,6 +72,9 @@ func (s *Sender) compose(d *delivery, n int) (http.Header, []byte, error) {
 	}
 	quoted, _ := json.Marshal(text)
 	body := fmt.Appendf(nil, `{"marker":%q,"text":%s}`, d.event.marker, quoted)
+	if s.has(IDLikeAMarker) {
+		body = fmt.Appendf(nil, `{"id":"06hf2wcfm%017d","data":%s}`, d.nth, body)
+	}
 	if !s.has(NoEnvelope) {
 		body = fmt.Appendf(nil, `{"type":"test","data":%s}`, body)
 	}

@@ -130,6 +130,8 @@ func TestWaysToDriveASender(t *testing.T) {
 		"a wait declared, at once and then flat":       {[]senders.Trait{senders.AtOnceThenFlat}, []change{noJitterDeclared}, outcomes{"retry.backoff": fail}},
 		"at once and then flat, but for a stall":       {[]senders.Trait{senders.AtOnceThenFlat, senders.StallsBriefly}, []change{noJitterDeclared}, outcomes{"retry.backoff": fail}},
 		"growth, but no time to look again":            {nil, []change{noJitterDeclared, inAHurry}, outcomes{"retry.backoff": unchecked}},
+		"an id like a marker":                          {[]senders.Trait{senders.IDLikeAMarker}, nil, outcomes{"redirect.status.303": pass, "retry.status.500": pass}},
+		"growth, but for a late first retry":           {[]senders.Trait{senders.LateFirstRetry}, nil, outcomes{"retry.backoff": unchecked}},
 		"a wait declared, a lag and then flat":         {[]senders.Trait{senders.AtOnceThenFlat, senders.Lags}, []change{noJitterDeclared}, outcomes{"retry.backoff": unchecked}},
 		"a wait declared, a lag and then growth":       {[]senders.Trait{senders.Lags}, []change{noJitterDeclared}, outcomes{"retry.backoff": pass}},
 		"more attempts after a reset, at flat gaps":    {[]senders.Trait{senders.ExtraNetworkAttempt, senders.NetworkGapsFlat}, nil, outcomes{"retry.bounded-after.reset": unchecked}},

@@ -36,6 +36,10 @@ const (
 	StallsTwoRetries Trait = "stalls-two-retries"
 	// StallsBriefly is StallsNineRetries by half a second, which undeclared jitter could account for.
 	StallsBriefly Trait = "stalls-briefly"
+	// IDLikeAMarker starts each body with an id that has a marker's shape, as a random one does at times.
+	IDLikeAMarker Trait = "id-like-a-marker"
+	// LateFirstRetry is 650 ms late with each first retry, as a sender is that falls behind a burst.
+	LateFirstRetry Trait = "late-first-retry"
 	// StallsNineRetries is a second late with the third retry of the first nine events that get one.
 	StallsNineRetries Trait = "stalls-nine-retries"
 	// StallsFirstAttempts is 500 ms late with the first attempts at every third endpoint.
