@@ -91,7 +91,12 @@ func (r *resets) wait() bool {
 			least, _ := p.Gap(n)
 			due += least - clockGrain
 		}
-		if span < due {
+		// What even the quickest request took is no wait.
+		quickest := span
+		for i := range len(requests) - 1 {
+			quickest = min(quickest, harness.Gap(requests, i))
+		}
+		if due > 0 && span-quickest*time.Duration(len(requests)-1) < due {
 			return false
 		}
 		spans = append(spans, span)

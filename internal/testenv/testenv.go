@@ -44,10 +44,16 @@ func Python(t testing.TB, modules ...string) string {
 	return python
 }
 
+// Racing reports whether the race detector is on.
+func Racing() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 // Overlap lets four of a package's parallel tests run at once on a machine with fewer processors. It is for a TestMain whose
 // tests mostly wait. The -parallel flag still beats it. Under the race detector they mostly compute, so it does nothing.
 func Overlap() {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if Racing() {
 		return
 	}
 	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {

@@ -20,8 +20,15 @@ type overlap struct {
 	running sync.WaitGroup
 }
 
+// racing bounds the subtests under the race detector. All 200 at once would starve the senders until their attempts time out unsent.
+var racing = make(chan struct{}, 20)
+
 func (o *overlap) run(name string, test func(*testing.T)) {
 	o.running.Go(func() {
+		if testenv.Racing() {
+			racing <- struct{}{}
+			defer func() { <-racing }()
+		}
 		o.t.Run(name, func(t *testing.T) {
 			for range testenv.Passes() {
 				test(t)

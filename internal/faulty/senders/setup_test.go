@@ -132,6 +132,7 @@ func TestWaysToDriveASender(t *testing.T) {
 		"growth, but no time to look again":            {nil, []change{noJitterDeclared, inAHurry}, outcomes{"retry.backoff": unchecked}},
 		"an id like a marker":                          {[]senders.Trait{senders.IDLikeAMarker}, nil, outcomes{"redirect.status.303": pass, "retry.status.500": pass}},
 		"growth, but for a late first retry":           {[]senders.Trait{senders.LateFirstRetry}, nil, outcomes{"retry.backoff": unchecked}},
+		"more attempts at once, each of them late":     {[]senders.Trait{senders.ExtraNetworkAttempt, senders.NetworkHotLoop, senders.Lags}, nil, outcomes{"retry.bounded-after.reset": unchecked}},
 		"a wait declared, a lag and then flat":         {[]senders.Trait{senders.AtOnceThenFlat, senders.Lags}, []change{noJitterDeclared}, outcomes{"retry.backoff": unchecked}},
 		"a wait declared, a lag and then growth":       {[]senders.Trait{senders.Lags}, []change{noJitterDeclared}, outcomes{"retry.backoff": pass}},
 		"more attempts after a reset, at flat gaps":    {[]senders.Trait{senders.ExtraNetworkAttempt, senders.NetworkGapsFlat}, nil, outcomes{"retry.bounded-after.reset": unchecked}},
