@@ -20,15 +20,18 @@ type overlap struct {
 	running sync.WaitGroup
 }
 
-// racing bounds the subtests under the race detector. All 200 at once would starve the senders until their attempts time out unsent.
-var racing = make(chan struct{}, 20)
+// crowd bounds the subtests. All 200 at once, in one process, starve the senders, and a lasting delay cannot be told from a wait.
+var crowd = make(chan struct{}, func() int {
+	if testenv.Racing() {
+		return 20
+	}
+	return 36
+}())
 
 func (o *overlap) run(name string, test func(*testing.T)) {
 	o.running.Go(func() {
-		if testenv.Racing() {
-			racing <- struct{}{}
-			defer func() { <-racing }()
-		}
+		crowd <- struct{}{}
+		defer func() { <-crowd }()
 		o.t.Run(name, func(t *testing.T) {
 			for range testenv.Passes() {
 				test(t)
