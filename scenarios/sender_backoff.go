@@ -196,7 +196,9 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 			stretch = min(*p.Jitter, stretch)
 		}
 		jittered := beyond + time.Duration(float64(p.Schedule[longest])*stretch)
-		if first > jittered || last-first < wanted && slices.Min(gaps[longest]) > beyond {
+		// A late first attempt shortens a poller's first gap, so growth from that one alone does not count.
+		flat := last-first < wanted || longest > 1 && startsLate(s, medians) && last-medians[1] < growthFrom(medians[1])
+		if first > jittered || flat && slices.Min(gaps[longest]) > beyond {
 			hiddenByPolling(s, seen+", longer than any that is declared")
 		}
 		if last-first < wanted && last-slices.Min(medians) >= wanted && startsLate(s, medians) {
