@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"iter"
 	"maps"
 	"net/http"
 	"regexp"
@@ -31,14 +32,15 @@ func senderName(prefix string, n int) string { return (prefix + strings.ToLower(
 
 // markersIn returns the markers of this run's events that a text holds. A sender's own random ids can have a marker's shape,
 // and can run into one. r.mu is held.
-func (r *senderRun) markersIn(text []byte) (markers []string) {
-	for at := senderMarker.FindIndex(text); at != nil; at = senderMarker.FindIndex(text) {
-		if marker := string(text[at[0]:at[1]]); r.events[marker] != nil {
-			markers = append(markers, marker)
+func (r *senderRun) markersIn(text []byte) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for at := senderMarker.FindIndex(text); at != nil; at = senderMarker.FindIndex(text) {
+			if marker := string(text[at[0]:at[1]]); r.events[marker] != nil && !yield(marker) {
+				return
+			}
+			text = text[at[0]+1:]
 		}
-		text = text[at[0]+1:]
 	}
-	return markers
 }
 
 // key says which event a request belongs to.
@@ -46,8 +48,8 @@ func (r *senderRun) key(request *simulator.Request) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, text := range [][]byte{request.Body, request.Head} {
-		if markers := r.markersIn(text); len(markers) > 0 {
-			return markers[0]
+		for marker := range r.markersIn(text) {
+			return marker
 		}
 	}
 	// An event of an earlier run is still one event.
@@ -104,7 +106,7 @@ func (r *senderRun) look(read func()) {
 		}
 		markers := []string{request.Event}
 		// A batch is an attempt of each event in it.
-		for _, marker := range r.markersIn(request.Body) {
+		for marker := range r.markersIn(request.Body) {
 			if !slices.Contains(markers, marker) {
 				markers = append(markers, marker)
 			}
