@@ -94,8 +94,8 @@ func certify[S any](ctx context.Context, s subject[S], catalogue []Scenario[S], 
 			s.recount(ctx)
 		}
 		for _, stage := range []Stage{Last, Final} {
-			r.stage(ctx, stage)
-			r.again(ctx)
+			for r.stage(ctx, stage); r.again(ctx); {
+			}
 		}
 		for _, trial := range r.trials {
 			if trial != nil && trial.lastLook != nil {

@@ -29,6 +29,8 @@ type Sender struct {
 	claims    []senderClaim
 	// batched is set once an event of this scenario has shared a request, and so an answer, with another's.
 	batched bool
+	// delayed is set if the scenario found that the machine's delay could account for what it saw.
+	delayed bool
 }
 
 // SenderCalibration is what the first event showed.
@@ -42,7 +44,7 @@ type SenderCalibration struct {
 	Timing
 }
 
-// Timing is how long an ordinary event takes.
+// Timing is how long an ordinary event takes, without the machine's delay.
 type Timing struct {
 	// Latency runs from the start of the emit hook to the first attempt, and EmitTook to the hook's end.
 	Latency, EmitTook time.Duration
@@ -98,7 +100,8 @@ func (e *Emitted) timing(ctx context.Context) Timing {
 	first := e.First(ctx)
 	ended, err := e.Returned(ctx)
 	e.s.Abort(err)
-	return Timing{Latency: max(first.Arrived.Sub(e.Started), time.Microsecond), EmitTook: ended.Sub(e.Started)}
+	took := func(until time.Time) time.Duration { return until.Sub(e.Started) - e.s.Delay(e.Started, until) }
+	return Timing{Latency: max(took(first.Arrived), time.Microsecond), EmitTook: took(ended)}
 }
 
 // comeUp registers an endpoint and emits an event, trying again for a while if a hook fails in a way that may pass.

@@ -36,7 +36,7 @@ func CertifySender(ctx context.Context, config SenderConfig, catalogue []SenderS
 	r := &senderRun{
 		SenderConfig: config, net: network, secrets: &redact.Redactor{}, gate: semaphore.NewWeighted(senderHooksAtOnce),
 		hungHooks: map[string]error{}, endpoints: map[string]*Endpoint{}, events: map[string]*Emitted{},
-		observed: map[string]map[Aspect]string{},
+		observed: map[string]map[Aspect]string{}, delays: &delays{}, doubted: map[string]int{},
 	}
 	r.hide(config.Secret)
 	fixedURL := simulator.EndpointConfig{Name: senderFixedName, Path: "/hook", Respond: r.respond, Key: r.key, Scheme: config.Scheme}
@@ -48,8 +48,10 @@ func CertifySender(ctx context.Context, config SenderConfig, catalogue []SenderS
 	}
 
 	running, stop := context.WithCancel(ctx)
-	r.stalls.doubted = map[string]int{}
-	r.background.Go(func() { r.stalls.watch(running) })
+	defer stop()
+	if err := r.delays.watch(running, &r.background); err != nil {
+		return nil, err
+	}
 	report, err := certify(running, r, r.arrange(catalogue), config.Options, r.secrets)
 	stop()
 	r.background.Wait()
@@ -69,7 +71,7 @@ type senderRun struct {
 	secrets    *redact.Redactor
 	gate       *semaphore.Weighted
 	background sync.WaitGroup
-	stalls     senderStalls
+	delays     *delays
 
 	// Calibration sets these, before any other trial runs.
 	calibration SenderCalibration
@@ -86,6 +88,7 @@ type senderRun struct {
 	unrouted  []simulator.Request  // what reached no endpoint, and connections that never became a request
 	claims    []senderClaim
 	observed  map[string]map[Aspect]string // by scenario
+	doubted   map[string]int               // runs that the machine held up, by scenario
 	lag       time.Duration                // the longest wait for a first attempt
 	lost      int                          // events in a row that never came, though nothing ran beside them
 	blamed    bool                         // a scenario has failed for a nameless connection to the trap
@@ -102,7 +105,7 @@ func (r *senderRun) hide(secret signature.Secret) {
 }
 
 // arrange makes each body tidy up after itself. On a fixed URL, a rotation changes the secret of every scenario and a 410
-// can switch it off for good, so there they come last.
+// can switch it off for good, so there they come last, and a stall gets them no second run.
 func (r *senderRun) arrange(catalogue []SenderScenario) []SenderScenario {
 	mayBeFixed := r.Hooks.Register == nil && r.net.listen.Port() != 0
 	arranged := slices.Clone(catalogue)
@@ -110,7 +113,7 @@ func (r *senderRun) arrange(catalogue []SenderScenario) []SenderScenario {
 		scenario := &arranged[i]
 		body := scenario.Run
 		scenario.Run = func(ctx context.Context, g gomega.Gomega, s *Sender) {
-			defer r.stalls.doubt(s.Trial)
+			defer s.doubt(scenario.Stage != Final || !r.calibration.FixedURL)
 			defer s.finish(ctx)
 			body(ctx, g, s)
 			if r.removesEarly() && len(s.claims) > 0 {

@@ -1,61 +1,47 @@
 package harness
 
 import (
-	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/webhook-conform/conform/internal/plain"
 )
 
-const (
-	// senderStall is a pause of the harness that can make a sender with a short timeout give up on an answer.
-	senderStall = 500 * time.Millisecond
-	// senderStallRuns is how often a scenario runs alone in the hope of a quiet spell.
-	senderStallRuns = 3
-)
+// quietTries is how often a scenario is run in the hope of a quiet spell.
+const quietTries = 4
 
-// senderStalls notes when the machine last kept the harness from running.
-type senderStalls struct {
-	mu      sync.Mutex
-	ticked  time.Time
-	ended   time.Time
-	lasted  time.Duration
-	doubted map[string]int // by scenario
+// Delayed ends the trial, as [Sender.Delay] could account for what it saw. The scenario runs again alone, and is left unjudged
+// if the machine stays so busy.
+func (s *Sender) Delayed(observed string) {
+	s.r.look(func() { s.delayed = true })
+	s.end(Pass, "", observed) // for doubt to take back
 }
 
-func (w *senderStalls) watch(ctx context.Context) {
-	for w.tick(); sleep(ctx, senderStall/10) == nil; {
-		w.tick()
+// doubt takes back what a trial found while the machine held the harness up. A delay can feign a wait, or use up an attempt
+// unseen, so no pass stands. A failure that rests on time is found only alone, so the others do.
+func (s *Sender) doubt(repeatable bool) {
+	if s.stage == Calibration || !s.delayed && !s.r.delays.stalledSince(s.began) {
+		return
 	}
-}
-
-func (w *senderStalls) tick() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found := &s.result
+	passed := found.Outcome == Pass || found.Outcome == Warn && found.Level == Must
+	if !passed && !s.alone {
+		return
+	}
+	s.r.mu.Lock()
+	s.r.doubted[found.ID]++
+	s.again = repeatable && s.r.doubted[found.ID] < quietTries
+	s.r.mu.Unlock()
+	if found.Outcome == NotChecked || found.Outcome == Error {
+		return
+	}
 	now := time.Now()
-	if pause := now.Sub(w.ticked); pause > senderStall && !w.ticked.IsZero() {
-		w.ended, w.lasted = now, pause
+	reason := fmt.Sprintf("the machine held conform up for %s of %s", plain.Approx(s.Delay(s.began, now)), plain.Approx(now.Sub(s.began)))
+	if found.Observed != "" {
+		reason += ", which may be why: " + found.Observed
 	}
-	w.ticked = now
-}
-
-// doubt takes back a failure that rests on time, if the harness itself stalled while the trial ran alone. The scenario runs
-// again, and in the end is left unjudged. One that could not judge gets those further runs too.
-func (w *senderStalls) doubt(t *Trial) {
-	w.tick()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.alone || w.ended.Before(t.began) || t.result.Outcome == Pass || t.result.Outcome == NotApplicable {
-		return
-	}
-	w.doubted[t.result.ID]++
-	if t.again = w.doubted[t.result.ID] < senderStallRuns; t.result.Outcome == NotChecked || t.result.Outcome == Error {
-		return
-	}
-	t.result.Fix, t.advised = "Run it again on a quieter machine.", true
-	t.result.set(Error, "", fmt.Sprintf("the machine stopped conform for %s, which may be why: %s", plain.Approx(w.lasted), t.result.Observed))
+	found.Fix, s.advised = "Run it again on a quieter machine.", true
+	found.set(Error, "", reason)
 }

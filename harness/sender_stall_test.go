@@ -5,27 +5,67 @@ import (
 	"time"
 )
 
-func TestAStallTakesBackOnlyAFailureThatRestsOnTime(t *testing.T) {
-	stalls := senderStalls{doubted: map[string]int{}}
-	judge := func(alone bool, outcome Outcome, stall time.Duration) *Trial {
-		trial := &Trial{began: time.Now(), alone: alone, result: Result{ID: "sender.x", Level: Must, Outcome: outcome}}
-		// A time that is yet to come stands for no stall, however busy the machine is.
-		stalls.ticked, stalls.ended = time.Now().Add(-stall), time.Time{}
-		stalls.doubt(trial)
-		return trial
+// heldUp returns delays whose spells are given in milliseconds from a time: from, to, from, to.
+func heldUp(began time.Time, ms ...time.Duration) *delays {
+	d := &delays{due: time.Now().Add(time.Hour)}
+	for i := 0; i < len(ms); i += 2 {
+		d.spells = append(d.spells, spell{began.Add(ms[i] * time.Millisecond), began.Add(ms[i+1] * time.Millisecond)})
 	}
-	for _, kept := range []*Trial{judge(true, Fail, -time.Hour), judge(false, Fail, time.Second), judge(true, Pass, time.Second)} {
-		if kept.result.Outcome == Error || kept.again {
-			t.Errorf("changed: %+v", kept.result)
+	return d
+}
+
+func TestDelayIsCountedWithinItsSpan(t *testing.T) {
+	began := time.Now()
+	for name, c := range map[string]struct {
+		spells  []time.Duration
+		delay   time.Duration
+		stalled bool
+	}{
+		"none":                {nil, 0, false},
+		"before":              {[]time.Duration{-900, -10}, 0, false},
+		"across both ends":    {[]time.Duration{-900, 100, 950, 1200}, 150, false},
+		"throughout":          {[]time.Duration{-100, 1100}, 1000, true},
+		"one stall":           {[]time.Duration{100, 600}, 500, true},
+		"as much, but spread": {[]time.Duration{0, 250, 700, 950}, 500, false},
+		"hardly ever running": {[]time.Duration{100, 280, 300, 480, 500, 680}, 540, true},
+	} {
+		d := heldUp(began, c.spells...)
+		delay, stalled := delayIn(d.since(began), began, began.Add(time.Second)), d.stalledSince(began)
+		if delay != c.delay*time.Millisecond || stalled != c.stalled {
+			t.Errorf("%s: a delay of %s, stalled: %t", name, delay, stalled)
 		}
 	}
-	if trial := judge(true, NotChecked, time.Second); trial.result.Outcome != NotChecked || !trial.again {
-		t.Errorf("again is %t, and the result %+v", trial.again, trial.result)
+	if unanswered := (&delays{due: began.Add(-time.Second)}); !unanswered.stalledSince(began.Add(-time.Minute)) {
+		t.Error("a beat that has yet to come is no stall")
 	}
-	clear(stalls.doubted)
-	for run := 1; run <= senderStallRuns; run++ {
-		if trial := judge(true, Fail, time.Second); trial.result.Outcome != Error || trial.again != (run < senderStallRuns) {
-			t.Errorf("run %d: again is %t, and the result %+v", run, trial.again, trial.result)
+}
+
+func TestAStallTakesBackWhatMayRestOnTime(t *testing.T) {
+	began := time.Now()
+	for name, c := range map[string]struct {
+		stall             time.Duration
+		alone, repeatable bool
+		found, left       Outcome
+		runs              int
+	}{
+		"no stall":             {100, true, true, Fail, Fail, 1},
+		"a pass":               {900, false, true, Pass, Error, quietTries},
+		"a warning":            {900, false, true, Warn, Error, quietTries},
+		"a failure in a crowd": {900, false, true, Fail, Fail, 1},
+		"a failure alone":      {900, true, true, Fail, Error, quietTries},
+		"unjudged already":     {900, true, true, NotChecked, NotChecked, quietTries},
+		"no second run":        {900, false, false, Pass, Error, 1},
+	} {
+		r, runs := &senderRun{net: &senderNet{}, delays: heldUp(began, 0, c.stall), doubted: map[string]int{}}, 0
+		for again := true; again; runs++ {
+			s := r.bind(&Trial{began: began, alone: c.alone, result: Result{ID: "sender.x", Level: Must, Outcome: c.found}})
+			if s.doubt(c.repeatable); s.result.Outcome != c.left {
+				t.Errorf("%s: left as %+v", name, s.result)
+			}
+			again = s.again
+		}
+		if runs != c.runs {
+			t.Errorf("%s: %d runs", name, runs)
 		}
 	}
 }

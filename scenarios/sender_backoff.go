@@ -24,18 +24,21 @@ const steadyCount = 4
 
 // steadyGaps returns enough gaps for their medians to show growth. Nine do, unless the jitter is wide: where a gap is anything
 // from zero to its limit, the median of nine strays by a third, and would hide growth or feign it in one run of twenty.
-func steadyGaps(ctx context.Context, s *harness.Sender) [][]time.Duration {
+func steadyGaps(ctx context.Context, s *harness.Sender) round {
 	events := 9
 	if s.Policy().Span(failuresToPlay(s, steadyCount)) > s.Budget()/4 {
 		events *= 4 // there is no time to gather them round by round
 	}
-	gaps := gapsOf(ctx, s, events, steadyCount)
-	// The longest is left out: one delay is no jitter.
-	last := slices.Sorted(slices.Values(gaps[len(gaps)-1]))
-	if spread := last[len(last)-2] - last[0]; spread > 100*time.Millisecond && spread > medianOf(last)/2 {
-		return gapsOf(ctx, s, 81, steadyCount)
+	few := failTogether(ctx, s, events, steadyCount)
+	if jitter := s.Policy().Jitter; jitter != nil && *jitter <= 0.25 {
+		return few
 	}
-	return gaps
+	// The longest is left out: one delay is no jitter.
+	last := few.gaps[len(few.gaps)-1]
+	if spread := last[len(last)-2] - last[0]; spread > 100*time.Millisecond && spread > medianOf(last)/2 {
+		return failTogether(ctx, s, 81, steadyCount)
+	}
+	return few
 }
 
 func mediansOf(gaps [][]time.Duration) (medians []time.Duration) {
@@ -126,8 +129,8 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 		whole = failingEvent(ctx, s, length)
 	}
 	began := time.Now()
-	gaps := steadyGaps(ctx, s)
-	medians := mediansOf(gaps)
+	first := steadyGaps(ctx, s)
+	gaps, medians, waits := first.gaps, mediansOf(first.gaps), first.waits(s)
 	doubtful := func() bool { return startsLate(s, medians) || mayStartAtOnce(s, medians) }
 	if doubtful() {
 		s.RetryAlone()
@@ -136,8 +139,8 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	rounds := 1
 	for ; rounds < 4 && time.Since(began) < s.Budget()/2 && (doubtful() || mayBeChance(s, gaps, medians, rounds)); rounds++ {
 		again := steadyGaps(ctx, s)
-		for i := range min(len(gaps), len(again)) {
-			gaps[i], medians[i] = append(gaps[i], again[i]...), min(medians[i], medianOf(again[i]))
+		for i, wait := range again.waits(s)[:min(len(gaps), len(again.gaps))] {
+			gaps[i], medians[i], waits[i] = append(gaps[i], again.gaps[i]...), min(medians[i], medianOf(again.gaps[i])), min(waits[i], wait)
 		}
 		// But a sender that polls is due again at a fixed time, so there a late attempt shortens the gap after it.
 		if queued := queueTime(s); queued > atOnce && medians[0] > queued/2 {
@@ -156,7 +159,7 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 			expectDeclaredGap(g, s, i, harness.Gap(attempts, i))
 		}
 	}
-	expectGrowth(g, s, gaps, medians)
+	expectGrowth(g, s, gaps, medians, waits)
 	if len(gaps) > 1 && rounds == 1 && mayBeChance(s, gaps, medians, rounds) {
 		s.NotChecked("the gaps were "+seen+": a delay could account for their growth, and there was no time to measure them again", "Raise --budget.")
 	}
@@ -168,11 +171,12 @@ func expectDeclaredGap(g gomega.Gomega, s *harness.Sender, i int, gap time.Durat
 		fmt.Sprintf("at least %s after attempt %d", plain.Approx(least), i+1), fmt.Sprintf("a retry after %s", plain.Approx(gap))))
 }
 
-func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, medians []time.Duration) {
+// expectGrowth judges the gaps of all rounds by their medians. waits are those without the machine's delay.
+func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, medians, waits []time.Duration) {
 	p, seen := s.Policy(), plain.Durations(medians)
 	onlyFromFirst := mayStartAtOnce(s, medians)
 	if startsAtOnce(s, medians) {
-		gaps, medians, p.Schedule = gaps[1:], medians[1:], p.Schedule[min(1, len(p.Schedule)):]
+		gaps, medians, waits, p.Schedule = gaps[1:], medians[1:], waits[1:], p.Schedule[min(1, len(p.Schedule)):]
 	}
 	longest := len(medians) - 1
 	first, last := medians[0], medians[longest]
@@ -215,10 +219,16 @@ func expectGrowth(g gomega.Gomega, s *harness.Sender, gaps [][]time.Duration, me
 	}
 	if !grows {
 		g.Expect(last).To(gomega.BeNumerically(">=", atOnce), harness.Say("a wait before the retry", "it came after "+seen))
+		if waits[0] < atOnce {
+			s.Delayed("a retry after " + seen)
+		}
 		s.Warn("gaps that grow", "there is only one retry, after "+seen)
 		return
 	}
 	g.Expect(last-first).To(gomega.BeNumerically(">=", wanted), harness.Say("gaps that grow", "gaps of "+seen))
+	if waits[longest]-first < wanted && last-waits[longest] > wanted/4 {
+		s.Delayed("gaps of " + seen)
+	}
 	if onlyFromFirst {
 		s.RetryAlone()
 		s.NotChecked("the gaps were "+seen+": they grow little after the first, which is so short that it may be a delay and no wait",

@@ -68,7 +68,8 @@ func senderIsolatesSlowEndpoint(ctx context.Context, g gomega.Gomega, s *harness
 	slow, healthy := s.Register(ctx, "hang"), s.Register(ctx, "200")
 	slow.Label, healthy.Label = "hanging", "healthy"
 	control := healthy.Emit(ctx, nil)
-	latency := max(control.First(ctx).Arrived.Sub(control.Started), s.Calibration().Latency)
+	controlCame := control.First(ctx).Arrived
+	latency := max(controlCame.Sub(control.Started)-s.Delay(control.Started, controlCame), s.Calibration().Latency)
 	stuck := slow.EmitMany(ctx, hanging)
 	stuck[0].First(ctx)
 	// Hooks that are still starting up would compete with the healthy event's.

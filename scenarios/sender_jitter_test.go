@@ -13,6 +13,7 @@ func TestJitterIsJudgedFromSeveralRounds(t *testing.T) {
 	bunched[14], bunched[15] = 900*time.Millisecond, 900*time.Millisecond
 	twoEarly := slices.Clone(bunched)
 	twoEarly[0], twoEarly[1] = 750*time.Millisecond, 750*time.Millisecond
+	twoPolls := slices.Concat(tight[:8], slices.Repeat([]time.Duration{900 * time.Millisecond}, 8))
 	for i := range wide {
 		wide[i] += time.Duration(i) * 10 * time.Millisecond
 		bothSides[i] = wide[i] - 80*time.Millisecond
@@ -25,6 +26,7 @@ func TestJitterIsJudgedFromSeveralRounds(t *testing.T) {
 		"bunched once":                    {[][]time.Duration{bunched, wide, wide, wide, wide}, true, false},
 		"bunched, and then on both sides": {[][]time.Duration{bunched, bunched, bothSides}, true, true},
 		"mostly bunched":                  {[][]time.Duration{wide, bunched, wide, bunched, bunched}, false, true},
+		"due as the queue is polled":      {[][]time.Duration{twoPolls, twoPolls, wide, twoPolls, twoPolls}, true, false},
 		"all equal":                       {[][]time.Duration{tight}, false, true},
 		"equal in the end":                {[][]time.Duration{wide, wide, wide, wide, tight}, false, true},
 		"two early once":                  {[][]time.Duration{twoEarly, tight}, false, true},

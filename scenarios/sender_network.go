@@ -86,6 +86,7 @@ func senderRetriesDrop(step string) func(context.Context, gomega.Gomega, *harnes
 // quickestAfterDrop drops events once each, and returns the first whose second request is missing or comes sooner than a retry
 // does, or else the last. A delay makes a resend look like a retry, so one short wait settles nothing.
 func quickestAfterDrop(ctx context.Context, s *harness.Sender, dropped func(times int) *harness.Emitted) (event *harness.Emitted, quick bool) {
+	delayed := 0
 	for range resendSamples {
 		event = dropped(1)
 		attempts := event.Await(ctx, 2)
@@ -98,6 +99,11 @@ func quickestAfterDrop(ctx context.Context, s *harness.Sender, dropped func(time
 		}
 		if harness.Gap(attempts, 0) < max(least-clockGrain, atOnce) {
 			return event, true
+		}
+		if from, to := gapEnds(attempts, 0); mostlyDelay(s, from, to) {
+			if delayed++; delayed == resendSamples {
+				s.Delayed("a wait before the second request")
+			}
 		}
 	}
 	return event, false
@@ -147,7 +153,8 @@ func senderRetriesRefusal(ctx context.Context, g gomega.Gomega, s *harness.Sende
 	}
 	s.Sleep(ctx, shut)
 	s.Abort(e.Port().Resume())
-	refused := time.Since(event.Started)
+	opened := time.Now()
+	refused := opened.Sub(event.Started)
 	s.Sent(fmt.Sprintf("an event whose port refused connections for %s", plain.Approx(refused)))
 
 	_, longest := s.Policy().Gap(2)
@@ -165,5 +172,8 @@ func senderRetriesRefusal(ctx context.Context, g gomega.Gomega, s *harness.Sende
 		s.Observe(harness.AspectNotRetried, "refused")
 	}
 	g.Expect(came).To(gomega.BeTrue(), harness.Say("the event, once the port is open again", "it never came"))
+	if delay := s.Delay(event.Started, opened); delay > max(shut, atOnce)/2 && delay > refused/4 {
+		s.Delayed("the event came, perhaps at its first attempt")
+	}
 	s.Observe(harness.AspectRetried, "refused")
 }

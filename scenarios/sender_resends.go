@@ -24,7 +24,12 @@ type resets struct {
 func withoutResends(ctx context.Context, s *harness.Sender, event *harness.Emitted) func() int {
 	declared, r := len(s.Policy().Schedule)+1, &resets{s, []*harness.Emitted{event}}
 	requests := len(event.Await(ctx, 2*declared+1))
-	made := func() int { return r.attempts(r.isResend) }
+	made := func() int {
+		if !r.wait() {
+			return len(event.Attempts())
+		}
+		return r.attempts(r.isResend)
+	}
 	if requests > 2*declared || made() <= declared && r.keptItsGaps() {
 		return made
 	}
@@ -35,6 +40,9 @@ func withoutResends(ctx context.Context, s *harness.Sender, event *harness.Emitt
 	}
 	for _, other := range r.events[1:] {
 		other.Await(ctx, requests)
+	}
+	if made() <= declared && slices.ContainsFunc(r.events, r.delayed) {
+		s.Delayed(fmt.Sprintf("%d requests, with waits between some of them", requests))
 	}
 	if made() > declared && r.attempts(r.mayBeResend) <= declared {
 		s.RetryAlone()
@@ -70,13 +78,19 @@ func (r *resets) usualGap(n int) time.Duration {
 func (r *resets) keptItsGaps() bool {
 	requests, kept, waits := r.events[0].Attempts(), 0, 0
 	for i := range len(requests) - 1 {
-		if usual := r.usualGap(kept); harness.Gap(requests, i) >= usual/2 {
+		if usual := r.usualGap(kept); waitAfter(r.s, requests, i) >= usual/2 {
 			if kept++; usual > atOnce {
 				waits++
 			}
 		}
 	}
 	return kept >= len(r.s.Policy().Schedule) && waits > 1
+}
+
+// delayed reports whether the machine could account for most of the time that an event took.
+func (r *resets) delayed(event *harness.Emitted) bool {
+	requests := event.Attempts()
+	return mostlyDelay(r.s, requests[0].Arrived, requests[len(requests)-1].Arrived)
 }
 
 // wait reports whether the events took as long as a sender does that waits between its attempts. Delays only lengthen them,
@@ -107,9 +121,6 @@ func (r *resets) wait() bool {
 // isResend reports whether gaps are too short for any retry of a sender that does wait between its attempts.
 func (r *resets) isResend(gaps []time.Duration, n int) bool {
 	p, requests := r.s.Policy(), r.events[0].Attempts()
-	if !r.wait() {
-		return false
-	}
 	least, _ := p.Gap(n)
 	for i := range p.Schedule {
 		if other, _ := p.Gap(i); other > 0 {

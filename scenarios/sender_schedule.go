@@ -1,9 +1,6 @@
 package scenarios
 
 import (
-	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/onsi/gomega"
@@ -43,40 +40,4 @@ func expectNoSooner(g gomega.Gomega, s *harness.Sender, gap, least time.Duration
 		s.RetryAlone()
 	}
 	g.Expect(gap).To(gomega.BeNumerically(">=", least-clockGrain), saying)
-}
-
-// gapsOf fails n events together, each up to most times, and returns their gaps: gaps[i] holds the ith of each.
-func gapsOf(ctx context.Context, s *harness.Sender, n, most int) (gaps [][]time.Duration) {
-	status, declared := s.Control(ctx), s.Policy().Schedule != nil
-	if declared {
-		most = failuresToPlay(s, most)
-	}
-	s.Sent(fmt.Sprintf("%d events that kept getting %d", n, status))
-	events := s.Register(ctx, fmt.Sprintf("%dx%d,200", status, most)).EmitMany(ctx, n)
-	s.Together(n, func(i int) {
-		if len(events[i].Await(ctx, most+1)) < 2 && !declared {
-			needRetries(ctx, s, events[i], 2)
-		}
-	})
-	// An attempt that timed out before it connected is never seen, and spoils that event's gaps alone. How many attempts an
-	// event gets is for sender.retry.bounded to judge.
-	short := func(e *harness.Emitted) bool { return declared && len(e.Attempts()) <= most }
-	whole := slices.DeleteFunc(slices.Clone(events), short)
-	if len(whole) < n*3/4 {
-		for _, event := range events {
-			needRetries(ctx, s, event, most+1)
-		}
-	} else {
-		events = whole
-	}
-	for _, event := range events {
-		most = min(most, len(event.Attempts())-1)
-	}
-	gaps = make([][]time.Duration, most)
-	for i := range gaps {
-		for _, event := range events {
-			gaps[i] = append(gaps[i], harness.Gap(event.Attempts(), i))
-		}
-	}
-	return gaps
 }

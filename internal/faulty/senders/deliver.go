@@ -185,6 +185,9 @@ func (s *Sender) jitter() float64 {
 func (s *Sender) gap(a answer, n int) time.Duration {
 	gaps := s.schedule()
 	gap, factor := gaps[min(n, len(gaps)-1)], 1+s.jitter()*(2*rand.Float64()-1)
+	if s.has(Lockstep) {
+		factor = 1
+	}
 	switch {
 	case s.has(HotLoop), s.has(EndsInABurst) && n > 3, s.has(AtOnceThenFlat) && n == 0, s.has(NetworkHotLoop) && a.err != nil:
 		return 0
@@ -196,8 +199,6 @@ func (s *Sender) gap(a answer, n int) time.Duration {
 		if factor = 1; s.stalls.Add(1)%16 == 1 {
 			factor = 0.85
 		}
-	case s.has(Lockstep):
-		factor = 1
 	}
 	gap = time.Duration(float64(gap) * factor)
 

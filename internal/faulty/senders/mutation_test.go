@@ -20,7 +20,7 @@ type overlap struct {
 	running sync.WaitGroup
 }
 
-// crowd bounds the subtests. All 200 at once, in one process, starve the senders, and a lasting delay cannot be told from a wait.
+// crowd bounds the subtests. All 200 at once, in one process, starve the harness, which then leaves scenarios unjudged.
 var crowd = make(chan struct{}, func() int {
 	if testenv.Racing() {
 		return 20
@@ -52,6 +52,11 @@ func (c calibrated) Progress(harness.Result) { c() }
 
 func certify(t *testing.T, adjust func(*harness.SenderConfig), traits ...senders.Trait) *harness.Report {
 	t.Helper()
+	return certifyWith(t, func(_ *senders.Sender, c *harness.SenderConfig) { adjust(c) }, traits...)
+}
+
+func certifyWith(t *testing.T, adjust func(*senders.Sender, *harness.SenderConfig), traits ...senders.Trait) *harness.Report {
+	t.Helper()
 	starting <- struct{}{}
 	admitNext := sync.OnceFunc(func() { <-starting })
 	defer admitNext()
@@ -61,7 +66,7 @@ func certify(t *testing.T, adjust func(*harness.SenderConfig), traits ...senders
 	}
 	defer sender.Close()
 	config := sender.Config()
-	adjust(&config)
+	adjust(sender, &config)
 	config.Observer = calibrated(admitNext)
 	report, err := harness.CertifySender(t.Context(), config, scenarios.Senders())
 	if err != nil {

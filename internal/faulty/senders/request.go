@@ -34,6 +34,11 @@ func (s *Sender) attempt(d *delivery, n int) answer {
 	if s.has(LosesAnAttempt) && d.nth == 5 && n == 1 {
 		return answer{err: context.DeadlineExceeded}
 	}
+	if s.Before != nil {
+		if err := s.Before(n); err != nil {
+			return answer{err: err}
+		}
+	}
 	header, body, err := s.compose(d, n)
 	if err != nil {
 		return answer{err: err}

@@ -50,6 +50,9 @@ func (s *Sender) schedule() []time.Duration {
 
 // Sender is a running sender.
 type Sender struct {
+	// Before, if set, is called before attempt n (from 0) of each delivery. With an error, that attempt fails unsent.
+	Before func(n int) error
+
 	traits []Trait
 	dns    *roguedns.Server
 	ca     *simulator.CA
