@@ -128,6 +128,12 @@ type runner[S any] struct {
 }
 
 func (r *runner[S]) stage(ctx context.Context, stage Stage) {
+	r.each(ctx, stage, func(*Trial) bool { return true })
+	r.each(ctx, stage, func(t *Trial) bool { return t.again && t.together })
+}
+
+// each runs those of a stage's scenarios that are due, going by their latest trial.
+func (r *runner[S]) each(ctx context.Context, stage Stage, due func(*Trial) bool) {
 	var group errgroup.Group
 	if stage == Overlapped {
 		group.SetLimit(cmp.Or(r.Concurrency, -1))
@@ -135,7 +141,7 @@ func (r *runner[S]) stage(ctx context.Context, stage Stage) {
 		group.SetLimit(1)
 	}
 	for i, scenario := range r.scenarios {
-		if scenario.Stage == stage {
+		if scenario.Stage == stage && due(r.trials[i]) {
 			group.Go(func() error {
 				r.trials[i] = r.try(ctx, scenario, false)
 				return nil

@@ -10,7 +10,7 @@ import (
 // quietTries is how often a scenario is run in the hope of a quiet spell.
 const quietTries = 4
 
-// Delayed ends the trial, as [Sender.Delay] could account for what it saw. The scenario runs again alone, and is left unjudged
+// Delayed ends the trial, as [Sender.Delay] could account for what it saw. The scenario runs again, and is left unjudged
 // if the machine stays so busy.
 func (s *Sender) Delayed(observed string) {
 	s.r.look(func() { s.delayed = true })
@@ -33,6 +33,8 @@ func (s *Sender) doubt(repeatable bool) {
 	s.r.mu.Lock()
 	s.r.doubted[found.ID]++
 	s.again = repeatable && s.r.doubted[found.ID] < quietTries
+	// One stall hits all that overlap, and one by one they would take minutes.
+	s.together = s.stage == Overlapped && !s.alone && s.r.doubted[found.ID] == 1
 	s.r.mu.Unlock()
 	if found.Outcome == NotChecked || found.Outcome == Error {
 		return

@@ -39,6 +39,8 @@ type Trial struct {
 	// spent is set while the advice is that of a warning, which does not fit a later failure.
 	spent bool
 	again bool
+	// together is set if other scenarios gave no cause for the second run, and so may be beside it.
+	together bool
 }
 
 // Sayings travel inside Gomega's failure message, between characters that %q and Gomega's own dumps never emit.
