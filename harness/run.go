@@ -143,7 +143,7 @@ func (r *runner[S]) each(ctx context.Context, stage Stage, due func(*Trial) bool
 	for i, scenario := range r.scenarios {
 		if scenario.Stage == stage && due(r.trials[i]) {
 			group.Go(func() error {
-				r.trials[i] = r.try(ctx, scenario, false)
+				r.replace(i, r.try(ctx, scenario, false))
 				return nil
 			})
 		}
@@ -156,10 +156,18 @@ func (r *runner[S]) again(ctx context.Context) bool {
 	ran := false
 	for i, trial := range r.trials {
 		if trial != nil && trial.again {
-			r.trials[i], ran = r.try(ctx, r.scenarios[i], true), true
+			r.replace(i, r.try(ctx, r.scenarios[i], true))
+			ran = true
 		}
 	}
 	return ran
+}
+
+func (r *runner[S]) replace(i int, t *Trial) {
+	if r.trials[i] != nil {
+		r.trials[i].next = t
+	}
+	r.trials[i] = t
 }
 
 // try runs one scenario. The command, go test, Ginkgo and the mutation tests all come through here.

@@ -44,7 +44,7 @@ type SenderCalibration struct {
 	Timing
 }
 
-// Timing is how long an ordinary event takes, without the machine's delay.
+// Timing is how long an ordinary event takes.
 type Timing struct {
 	// Latency runs from the start of the emit hook to the first attempt, and EmitTook to the hook's end.
 	Latency, EmitTook time.Duration
@@ -96,12 +96,19 @@ func (e *Endpoint) Time(ctx context.Context) Timing {
 	return e.Emit(ctx, nil).timing(ctx)
 }
 
-func (e *Emitted) timing(ctx context.Context) Timing {
-	first := e.First(ctx)
-	ended, err := e.Returned(ctx)
-	e.s.Abort(err)
-	took := func(until time.Time) time.Duration { return until.Sub(e.Started) - e.s.Delay(e.Started, until) }
-	return Timing{Latency: max(took(first.Arrived), time.Microsecond), EmitTook: took(ended)}
+// timing times the event, or a further one if the machine held this one up.
+func (e *Emitted) timing(ctx context.Context) (timing Timing) {
+	quietly(func() bool {
+		if timing.Latency > 0 {
+			e = e.endpoint.Emit(ctx, nil)
+		}
+		first := e.First(ctx)
+		ended, err := e.Returned(ctx)
+		e.s.Abort(err)
+		timing = Timing{Latency: max(first.Arrived.Sub(e.Started), time.Microsecond), EmitTook: ended.Sub(e.Started)}
+		return e.s.Delay(e.Started, first.Arrived) > max(timing.Latency/4, beatEvery)
+	})
+	return timing
 }
 
 // comeUp registers an endpoint and emits an event, trying again for a while if a hook fails in a way that may pass.

@@ -11,6 +11,8 @@ import (
 const (
 	// beatEvery is the pause between two beats, and beatGrain how late one may be on an idle machine.
 	beatEvery, beatGrain = 20 * time.Millisecond, 5 * time.Millisecond
+	// coarsestTimer is the most by which a system may round every timer up.
+	coarsestTimer = 16 * time.Millisecond
 	// A stall is so much delay within stallWithin. It can make a sender with a short timeout give up on a request.
 	stall, stallWithin = 500 * time.Millisecond, 600 * time.Millisecond
 )
@@ -19,8 +21,9 @@ const (
 // then a byte through a pipe, so it queues wherever a request would.
 type delays struct {
 	mu     sync.Mutex
-	spells []spell   // oldest first
-	due    time.Time // of the beat that is under way
+	spells []spell       // oldest first
+	due    time.Time     // of the beat that is under way
+	idle   time.Duration // how late even the promptest beat has been
 }
 
 // A spell runs from when a late beat was due to when it came.
@@ -42,7 +45,7 @@ func (d *delays) watch(ctx context.Context, running *sync.WaitGroup) error {
 			}
 		}
 	})
-	d.beat(time.Now())
+	d.idle, d.due = coarsestTimer, time.Now().Add(beatEvery+coarsestTimer)
 	running.Go(func() {
 		defer in.Close()
 		for ; sleep(ctx, beatEvery) == nil; d.beat(<-came) {
@@ -55,10 +58,12 @@ func (d *delays) watch(ctx context.Context, running *sync.WaitGroup) error {
 func (d *delays) beat(came time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.due.IsZero() && came.Sub(d.due) > beatGrain {
+	late := came.Sub(d.due)
+	if late > beatGrain {
 		d.spells = append(d.spells, spell{d.due, came})
 	}
-	d.due = came.Add(beatEvery)
+	d.idle += min(0, late)
+	d.due = came.Add(beatEvery + d.idle)
 }
 
 // since returns the spells that ended after a time, and the one that has yet to end.

@@ -205,23 +205,31 @@ func (r *senderRun) recount(ctx context.Context) {
 		return
 	}
 	var t *Trial
-	// Like any missed bound of time, a sentinel that does not come gets a second run.
-	for try := 0; try == 0 || try == 1 && t.result.Outcome != Pass; try++ {
+	missed := 0
+	quiet := quietly(func() bool {
 		t = &Trial{run: r.shared, began: time.Now(), alone: true, result: Result{ID: "the closing event", Outcome: Pass}}
 		t.play(ctx, func(g gomega.Gomega) {
 			s := r.bind(t)
 			defer s.finish(ctx)
 			g.Expect(s.sentinel(ctx)).NotTo(gomega.BeEmpty())
 		})
-	}
+		// Like any missed bound of time, a sentinel that does not come gets a second run.
+		if t.result.Outcome != Pass {
+			missed++
+			return missed == 1
+		}
+		return r.delays.stalledSince(t.began)
+	})
 	for _, claim := range claims {
 		switch observed := claim.broken(); {
 		case observed != "" && claim.timed && !claim.trial.alone:
 			claim.trial.reopen()
 		case observed != "":
-			claim.trial.overturn(Fail, claim.expected, observed)
+			claim.trial.latest().overturn(Fail, claim.expected, observed)
 		case t.result.Outcome != Pass:
 			claim.trial.overturn(Error, "", "the event that closes the run did not come through, so silence shows nothing: "+t.result.Observed)
+		case !quiet:
+			claim.trial.overturn(Error, "", "the machine kept holding conform up as the run closed, so silence shows nothing")
 		}
 	}
 }

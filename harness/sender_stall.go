@@ -17,6 +17,16 @@ func (s *Sender) Delayed(observed string) {
 	s.end(Pass, "", observed) // for doubt to take back
 }
 
+// quietly repeats a measurement on which others will rest, until it reports that no delay has spoilt it.
+func quietly(measure func() (spoilt bool)) (done bool) {
+	for range quietTries {
+		if !measure() {
+			return true
+		}
+	}
+	return false
+}
+
 // doubt takes back what a trial found while the machine held the harness up. A delay can feign a wait, or use up an attempt
 // unseen, so no pass stands. A failure that rests on time is found only alone, so the others do.
 func (s *Sender) doubt(repeatable bool) {
@@ -26,8 +36,7 @@ func (s *Sender) doubt(repeatable bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := &s.result
-	passed := found.Outcome == Pass || found.Outcome == Warn && found.Level == Must
-	if !passed && !s.alone {
+	if !found.held() && !s.alone {
 		return
 	}
 	s.r.mu.Lock()
@@ -35,6 +44,7 @@ func (s *Sender) doubt(repeatable bool) {
 	s.again = repeatable && s.r.doubted[found.ID] < quietTries
 	// One stall hits all that overlap, and one by one they would take minutes.
 	s.together = s.stage == Overlapped && !s.alone && s.r.doubted[found.ID] == 1
+	delete(s.r.observed, found.ID)
 	s.r.mu.Unlock()
 	if found.Outcome == NotChecked || found.Outcome == Error {
 		return
@@ -44,6 +54,6 @@ func (s *Sender) doubt(repeatable bool) {
 	if found.Observed != "" {
 		reason += ", which may be why: " + found.Observed
 	}
-	found.Fix, s.advised = "Run it again on a quieter machine.", true
+	found.Fix, s.advised, s.doubted = "Run it again on a quieter machine.", true, true
 	found.set(Error, "", reason)
 }

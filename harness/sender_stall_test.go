@@ -3,6 +3,8 @@ package harness
 import (
 	"testing"
 	"time"
+
+	"github.com/webhook-conform/conform/internal/redact"
 )
 
 // heldUp returns delays whose spells are given in milliseconds from a time: from, to, from, to.
@@ -40,6 +42,18 @@ func TestDelayIsCountedWithinItsSpan(t *testing.T) {
 	}
 }
 
+func TestACoarseTimerIsNoDelay(t *testing.T) {
+	began := time.Now().Add(time.Hour)
+	d, now := &delays{idle: coarsestTimer, due: began.Add(beatEvery + coarsestTimer)}, began
+	for _, ms := range []time.Duration{31, 31, 131, 31} {
+		now = now.Add(ms * time.Millisecond)
+		d.beat(now)
+	}
+	if delay := delayIn(d.since(began), began, now); delay != 100*time.Millisecond {
+		t.Errorf("a delay of %s", delay)
+	}
+}
+
 func TestAStallTakesBackWhatMayRestOnTime(t *testing.T) {
 	began := time.Now()
 	for name, c := range map[string]struct {
@@ -66,6 +80,17 @@ func TestAStallTakesBackWhatMayRestOnTime(t *testing.T) {
 		}
 		if runs != c.runs {
 			t.Errorf("%s: %d runs", name, runs)
+		}
+	}
+}
+
+func TestADoubtedTrialsClaimBindsTheRunAfterIt(t *testing.T) {
+	for _, doubted := range []bool{true, false} {
+		second := &Trial{run: &run{secrets: &redact.Redactor{}}, result: Result{Level: Must, Outcome: Pass}}
+		first := &Trial{doubted: doubted, next: second, result: Result{Level: Must, Outcome: Error}}
+		first.latest().overturn(Fail, "no event", "it came late")
+		if failed := second.result.Outcome == Fail; failed != doubted {
+			t.Errorf("doubted: %t, and the second run is %s", doubted, second.result.Outcome)
 		}
 	}
 }

@@ -104,7 +104,12 @@ func (s *Sender) measured(ctx context.Context) senderPace {
 	r.pacing.Lock()
 	defer r.pacing.Unlock()
 	if r.pace == nil || r.pace.doubtful && s.alone {
-		r.pace = new(s.measure(ctx))
+		quietly(func() bool {
+			began := time.Now()
+			r.pace = new(s.measure(ctx))
+			// A declared schedule is used in place of the gap that was seen.
+			return r.Policy.Schedule == nil && r.pace.status != 0 && r.delays.stalledSince(began)
+		})
 	}
 	return *r.pace
 }

@@ -41,6 +41,9 @@ type Trial struct {
 	again bool
 	// together is set if other scenarios gave no cause for the second run, and so may be beside it.
 	together bool
+	// doubted is set if its result was taken back for the machine's delay. What it claimed still binds the runs after it.
+	doubted bool
+	next    *Trial // the scenario's run after this one
 }
 
 // Sayings travel inside Gomega's failure message, between characters that %q and Gomega's own dumps never emit.
@@ -191,7 +194,7 @@ func (t *Trial) conclude(outcome Outcome, expected, observed string) {
 // overturn changes a trial that held, on evidence that came after it ended.
 func (t *Trial) overturn(outcome Outcome, expected, observed string) {
 	t.mu.Lock()
-	held := t.result.Outcome == Pass || t.result.Outcome == Warn && (outcome == Fail || t.result.Level == Must)
+	held := t.result.held() || outcome == Fail && (t.result.Outcome == Warn || t.doubted && t.result.Outcome == Error)
 	if held {
 		t.result.set(outcome, expected, observed)
 		// Advice on a warning does not fit what has now been seen.
@@ -217,6 +220,17 @@ func (t *Trial) reopen() {
 	defer t.mu.Unlock()
 	t.again = !t.alone
 }
+
+// latest returns the run that has taken the place of a doubted trial.
+func (t *Trial) latest() *Trial {
+	for doubted := t.doubted; doubted && t.next != nil; {
+		t = t.next
+	}
+	return t
+}
+
+// held reports whether the requirement was seen to hold, if untidily.
+func (r *Result) held() bool { return r.Outcome == Pass || r.Outcome == Warn && r.Level == Must }
 
 func (r *Result) set(outcome Outcome, expected, observed string) {
 	if outcome == Fail && r.Level == Should {

@@ -151,12 +151,12 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	s.Observe(harness.AspectGaps, seen)
 	s.Saw("gaps of " + seen)
 	for i, each := range gaps {
-		expectDeclaredGap(g, s, i, slices.Min(each))
+		expectDeclaredGap(g, s, i, slices.Min(each), waits[i])
 	}
 	if whole != nil {
 		attempts := whole.Await(ctx, length+1)
 		for i := len(gaps); i+1 < len(attempts); i++ {
-			expectDeclaredGap(g, s, i, harness.Gap(attempts, i))
+			expectDeclaredGap(g, s, i, harness.Gap(attempts, i), waitAfter(s, attempts, i))
 		}
 	}
 	expectGrowth(g, s, gaps, medians, waits)
@@ -165,10 +165,14 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	}
 }
 
-func expectDeclaredGap(g gomega.Gomega, s *harness.Sender, i int, gap time.Duration) {
+// expectDeclaredGap judges the gap after attempt i. wait is what the machine's delay leaves of it.
+func expectDeclaredGap(g gomega.Gomega, s *harness.Sender, i int, gap, wait time.Duration) {
 	least, _ := s.Policy().Gap(i)
 	expectNoSooner(g, s, gap, least, harness.Say(
 		fmt.Sprintf("at least %s after attempt %d", plain.Approx(least), i+1), fmt.Sprintf("a retry after %s", plain.Approx(gap))))
+	if least > atOnce && wait < least/2 {
+		s.Delayed(fmt.Sprintf("a wait of %s after attempt %d", plain.Approx(gap), i+1))
+	}
 }
 
 // expectGrowth judges the gaps of all rounds by their medians. waits are those without the machine's delay.

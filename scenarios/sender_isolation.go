@@ -67,9 +67,7 @@ func senderIsolatesSlowEndpoint(ctx context.Context, g gomega.Gomega, s *harness
 	s.Sent(fmt.Sprintf("%d events to an endpoint that hangs, and then one to a healthy endpoint", hanging))
 	slow, healthy := s.Register(ctx, "hang"), s.Register(ctx, "200")
 	slow.Label, healthy.Label = "hanging", "healthy"
-	control := healthy.Emit(ctx, nil)
-	controlCame := control.First(ctx).Arrived
-	latency := max(controlCame.Sub(control.Started)-s.Delay(control.Started, controlCame), s.Calibration().Latency)
+	latency := max(healthy.Time(ctx).Latency, s.Calibration().Latency)
 	stuck := slow.EmitMany(ctx, hanging)
 	stuck[0].First(ctx)
 	// Hooks that are still starting up would compete with the healthy event's.
@@ -94,6 +92,9 @@ func senderIsolatesSlowEndpoint(ctx context.Context, g gomega.Gomega, s *harness
 		s.RetryAlone()
 		s.NotChecked(fmt.Sprintf("it arrived after %s, as the hanging attempts ended, and an ordinary event may take as long", plain.Approx(waited)),
 			"For the test, give the sender a longer timeout, or poll its queue more often.")
+	}
+	if held && came && waited-s.Delay(event.Started, arrived) <= usual {
+		s.Delayed(fmt.Sprintf("it waited %s", plain.Approx(waited)))
 	}
 	if held {
 		s.RetryAlone()

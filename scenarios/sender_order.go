@@ -76,7 +76,11 @@ func delivery(ctx context.Context, s *harness.Sender, event *harness.Emitted) si
 // couldOvertake reports whether an event was emitted long enough before an earlier one's delivery to have come first.
 func couldOvertake(ctx context.Context, s *harness.Sender, later, earlier *harness.Emitted) bool {
 	delivered := delivery(ctx, s, earlier).Arrived
-	return delivered.Sub(later.Started)-s.Delay(later.Started, delivered) >= 2*s.Calibration().Latency+s.Margin()/3
+	spare := delivered.Sub(later.Started) - 2*s.Calibration().Latency - s.Margin()/3
+	if spare >= 0 && spare < s.Delay(later.Started, delivered) {
+		s.Delayed("the later event came last")
+	}
+	return spare >= 0
 }
 
 // overtakes reports whether an event was sent before an earlier one had been delivered, other than behind it in a batch.

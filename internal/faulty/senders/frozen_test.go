@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/internal/faulty/senders"
@@ -44,6 +45,14 @@ func TestAFrozenMachinePassesNoFaultySender(t *testing.T) {
 		"growth": {"retry.backoff", []senders.Trait{senders.AtOnceThenFlat, senders.Lockstep}, noJitterDeclared, func(n, nth int) error {
 			if n == 3 && nth%9 == 0 && nth < 18 {
 				return freeze(400)
+			}
+			return nil
+		}, harness.Fail},
+		"first-gap": {"retry.backoff", []senders.Trait{senders.FirstRetryAtOnce}, func(_ *testing.T, c *harness.SenderConfig) {
+			c.Policy.Schedule[0] = 200 * time.Millisecond
+		}, func(n, nth int) error {
+			if n == 1 && nth == 3 {
+				return freeze(250)
 			}
 			return nil
 		}, harness.Fail},

@@ -39,12 +39,16 @@ func leased(_ *testing.T, c *harness.SenderConfig) {
 	}
 }
 
-// dying takes the two events of calibration and one more.
+// dying takes events for the endpoint of calibration, and for one more.
 func dying(_ *testing.T, c *harness.SenderConfig) {
-	var emitted atomic.Int32
-	emit := c.Hooks.Emit
+	var registered atomic.Int32
+	register, emit := c.Hooks.Register, c.Hooks.Emit
+	c.Hooks.Register = func(ctx context.Context, v harness.Values) ([]byte, error) {
+		registered.Add(1)
+		return register(ctx, v)
+	}
 	c.Hooks.Emit = func(ctx context.Context, v harness.Values) ([]byte, error) {
-		if emitted.Add(1) > 3 {
+		if registered.Load() > 2 {
 			return nil, net.ErrClosed
 		}
 		return emit(ctx, v)
