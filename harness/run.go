@@ -18,6 +18,9 @@ import (
 
 var errInterrupted = errors.New("the run was interrupted")
 
+// smallCrowd is how many scenarios run again together. The whole crowd may be what held them up.
+const smallCrowd = 8
+
 // Options are the settings that receiver and sender runs share.
 type Options struct {
 	// Only and Skip select scenarios by id. In a pattern, * stands for any text, dots included. Calibration always runs.
@@ -128,18 +131,21 @@ type runner[S any] struct {
 }
 
 func (r *runner[S]) stage(ctx context.Context, stage Stage) {
-	r.each(ctx, stage, func(*Trial) bool { return true })
-	r.each(ctx, stage, func(t *Trial) bool { return t.again && t.together })
+	limit := 1
+	if stage == Overlapped {
+		limit = cmp.Or(r.Concurrency, len(r.scenarios))
+	}
+	r.each(ctx, stage, limit, func(*Trial) bool { return true })
+	together := func(t *Trial) bool { return t != nil && t.again && t.together }
+	for slices.ContainsFunc(r.trials, together) {
+		r.each(ctx, stage, min(limit, smallCrowd), together)
+	}
 }
 
 // each runs those of a stage's scenarios that are due, going by their latest trial.
-func (r *runner[S]) each(ctx context.Context, stage Stage, due func(*Trial) bool) {
+func (r *runner[S]) each(ctx context.Context, stage Stage, limit int, due func(*Trial) bool) {
 	var group errgroup.Group
-	if stage == Overlapped {
-		group.SetLimit(cmp.Or(r.Concurrency, -1))
-	} else {
-		group.SetLimit(1)
-	}
+	group.SetLimit(limit)
 	for i, scenario := range r.scenarios {
 		if scenario.Stage == stage && due(r.trials[i]) {
 			group.Go(func() error {

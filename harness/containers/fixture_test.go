@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -61,7 +62,7 @@ func shared(script string) func() error {
 }
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for the engine, so all run at once. The -parallel flag still beats this.
+	// These tests wait for their images, and then take turns. The -parallel flag still beats this.
 	if err := flag.Set("test.parallel", "16"); err != nil {
 		log.Fatal(err)
 	}
@@ -81,6 +82,15 @@ func needSubject(t *testing.T) {
 	if err := buildSubject(); err != nil {
 		t.Fatal(err)
 	}
+	takeTurn(t)
+}
+
+// turns bounds the tests that use the engine. It is limited by the processors, and more at once only starve the timed tests.
+var turns = make(chan struct{}, 2*runtime.NumCPU())
+
+func takeTurn(t *testing.T) {
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
 }
 
 // headStart is held by the longest test until it has only waiting left to do. The engine starts one thing at a time,
@@ -93,6 +103,7 @@ func needImages(t *testing.T) {
 	buildImages(t)
 	headStart.RLock()
 	defer headStart.RUnlock()
+	takeTurn(t)
 }
 
 func buildImages(t *testing.T) {

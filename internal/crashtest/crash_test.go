@@ -30,7 +30,7 @@ type setup struct {
 
 func TestNothingIsLostOrDoneTwice(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "conform.exe")
-	if out, err := exec.Command(testenv.Program(t, "go"), "build", "-o", program, "../../cmd/conform").CombinedOutput(); err != nil {
+	if out, err := exec.Command(testenv.Program(t, "go"), "build", "-ldflags=-s", "-o", program, "../../cmd/conform").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	z := size{events: 240, kills: 2, restarts: 1}

@@ -117,7 +117,7 @@ func buildConform(t *testing.T) string {
 		}
 	}
 	conform := filepath.Join(t.TempDir(), "conform")
-	if output, err := exec.Command("go", "build", "-o", conform, "../../cmd/conform").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-ldflags=-s", "-o", conform, "../../cmd/conform").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	return conform

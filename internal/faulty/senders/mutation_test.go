@@ -25,7 +25,7 @@ var crowd = make(chan struct{}, func() int {
 	if testenv.Racing() {
 		return 20
 	}
-	return 36
+	return 64
 }())
 
 func (o *overlap) run(name string, test func(*testing.T)) {

@@ -1,0 +1,12 @@
+package senders_test
+
+import (
+	"testing"
+
+	"github.com/webhook-conform/conform/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	testenv.Overlap()
+	m.Run()
+}
