@@ -204,10 +204,16 @@ func (r *Receiver) DeliverTogether(ctx context.Context, event *Event, copies int
 }
 
 // TakesTurns reports whether the server answers nothing while it waits for another request's last byte. It sends the event up to
-// four times.
+// twelve times.
 func (r *Receiver) TakesTurns(ctx context.Context, event *Event) bool {
-	// On a busy machine the second request can reach the only worker first, so one answer proves nothing.
-	return r.waitsBehind(ctx, event, 10*time.Millisecond) || r.waitsBehind(ctx, event, 50*time.Millisecond)
+	// Other scenarios, or a stall, can hold an answer up once, but hardly three times.
+	for range 3 {
+		// On a busy machine the second request can reach the only worker first, so one answer proves nothing.
+		if !r.waitsBehind(ctx, event, 10*time.Millisecond) && !r.waitsBehind(ctx, event, 50*time.Millisecond) {
+			return false
+		}
+	}
+	return true
 }
 
 // waitsBehind holds one request's last byte back, gives a worker a head start to take it up, and reports whether a second has to wait.

@@ -234,8 +234,8 @@ func duplicateConcurrent(ctx context.Context, g gomega.Gomega, r *harness.Receiv
 		r.RetryAlone()
 		r.Abort(errors.New("no two copies were let in together, so there was no race; raise the receiver's rate limit for the run"))
 	}
-	// Other scenarios can keep every worker busy once, but hardly three times. With replicas, another scenario has the race.
-	if len(r.Replicas()) == 0 && r.TakesTurns(ctx, rounds[0]) && r.TakesTurns(ctx, rounds[0]) && r.TakesTurns(ctx, rounds[0]) {
+	// With replicas, another scenario has the race.
+	if len(r.Replicas()) == 0 && r.TakesTurns(ctx, rounds[0]) {
 		r.Advise("Run the receiver with several workers or threads, as in production. With one, code that has a race passes.")
 		r.Warn("a server that takes requests together", "1 event's effect, but the server takes one request at a time, so the copies could not race")
 	}

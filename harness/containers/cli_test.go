@@ -11,6 +11,7 @@ import (
 
 	"github.com/webhook-conform/conform/harness"
 	"github.com/webhook-conform/conform/harness/config"
+	"github.com/webhook-conform/conform/internal/testenv"
 )
 
 const referenceSender = `
@@ -25,6 +26,7 @@ func senderFile() string {
 }
 
 func TestTheReferenceSenderIsCertifiedAsAnImage(t *testing.T) {
+	testenv.Costly(t)
 	needEngine(t)
 	headStart.Lock()
 	release := sync.OnceFunc(headStart.Unlock)

@@ -99,6 +99,7 @@ var headStart sync.RWMutex
 
 func needImages(t *testing.T) {
 	t.Helper()
+	testenv.Costly(t)
 	needEngine(t)
 	buildImages(t)
 	headStart.RLock()

@@ -114,7 +114,12 @@ func TestReceivers(t *testing.T) {
 	defer running.Wait()
 	for _, e := range expectations {
 		running.Go(func() {
-			t.Run(e.name, func(t *testing.T) { e.check(t, e.stack.start(t).certify(t, conform, e.flags()...)) })
+			t.Run(e.name, func(t *testing.T) {
+				if strings.HasSuffix(e.name, "-hurried") {
+					testenv.Costly(t)
+				}
+				e.check(t, e.stack.start(t).certify(t, conform, e.flags()...))
+			})
 		})
 	}
 	running.Go(func() {

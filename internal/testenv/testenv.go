@@ -64,6 +64,14 @@ func Overlap() {
 // Long reports whether CONFORM_TEST_LONG asks for the long versions of tests.
 func Long() bool { return os.Getenv("CONFORM_TEST_LONG") != "" }
 
+// Costly skips a test that would keep the processors busy for many seconds, unless all or the long tests are asked for.
+func Costly(t testing.TB) {
+	t.Helper()
+	if os.Getenv("CONFORM_TEST_ALL") == "" && !Long() {
+		t.Skip("it is costly: CI runs it, and so does CONFORM_TEST_ALL=1")
+	}
+}
+
 // Passes returns how often each verdict is to be asked for: CONFORM_TEST_REPEAT, or once.
 func Passes() int {
 	n, _ := strconv.Atoi(os.Getenv("CONFORM_TEST_REPEAT"))
