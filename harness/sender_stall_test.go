@@ -8,10 +8,10 @@ import (
 )
 
 // heldUp returns delays whose spells are given in milliseconds from a time: from, to, from, to.
-func heldUp(began time.Time, ms ...time.Duration) *delays {
+func heldUp(began time.Time, ms ...int) *delays {
 	d := &delays{due: time.Now().Add(time.Hour)}
 	for i := 0; i < len(ms); i += 2 {
-		d.spells = append(d.spells, spell{began.Add(ms[i] * time.Millisecond), began.Add(ms[i+1] * time.Millisecond)})
+		d.spells = append(d.spells, spell{began.Add(time.Duration(ms[i]) * time.Millisecond), began.Add(time.Duration(ms[i+1]) * time.Millisecond)})
 	}
 	return d
 }
@@ -19,21 +19,21 @@ func heldUp(began time.Time, ms ...time.Duration) *delays {
 func TestDelayIsCountedWithinItsSpan(t *testing.T) {
 	began := time.Now()
 	for name, c := range map[string]struct {
-		spells  []time.Duration
-		delay   time.Duration
+		spells  []int
+		delay   int
 		stalled bool
 	}{
 		"none":                {nil, 0, false},
-		"before":              {[]time.Duration{-900, -10}, 0, false},
-		"across both ends":    {[]time.Duration{-900, 100, 950, 1200}, 150, false},
-		"throughout":          {[]time.Duration{-100, 1100}, 1000, true},
-		"one stall":           {[]time.Duration{100, 600}, 500, true},
-		"as much, but spread": {[]time.Duration{0, 250, 700, 950}, 500, false},
-		"hardly ever running": {[]time.Duration{100, 280, 300, 480, 500, 680}, 540, true},
+		"before":              {[]int{-900, -10}, 0, false},
+		"across both ends":    {[]int{-900, 100, 950, 1200}, 150, false},
+		"throughout":          {[]int{-100, 1100}, 1000, true},
+		"one stall":           {[]int{100, 600}, 500, true},
+		"as much, but spread": {[]int{0, 250, 700, 950}, 500, false},
+		"hardly ever running": {[]int{100, 280, 300, 480, 500, 680}, 540, true},
 	} {
 		d := heldUp(began, c.spells...)
 		delay, stalled := delayIn(d.since(began), began, began.Add(time.Second)), d.stalledSince(began)
-		if delay != c.delay*time.Millisecond || stalled != c.stalled {
+		if delay != time.Duration(c.delay)*time.Millisecond || stalled != c.stalled {
 			t.Errorf("%s: a delay of %s, stalled: %t", name, delay, stalled)
 		}
 	}
@@ -45,8 +45,8 @@ func TestDelayIsCountedWithinItsSpan(t *testing.T) {
 func TestACoarseTimerIsNoDelay(t *testing.T) {
 	began := time.Now().Add(time.Hour)
 	d, now := &delays{idle: coarsestTimer, due: began.Add(beatEvery + coarsestTimer)}, began
-	for _, ms := range []time.Duration{31, 31, 131, 31} {
-		now = now.Add(ms * time.Millisecond)
+	for _, ms := range []int{31, 31, 131, 31} {
+		now = now.Add(time.Duration(ms) * time.Millisecond)
 		d.beat(now)
 	}
 	if delay := delayIn(d.since(began), began, now); delay != 100*time.Millisecond {
@@ -57,7 +57,7 @@ func TestACoarseTimerIsNoDelay(t *testing.T) {
 func TestAStallTakesBackWhatMayRestOnTime(t *testing.T) {
 	began := time.Now()
 	for name, c := range map[string]struct {
-		stall             time.Duration
+		stall             int
 		alone, repeatable bool
 		found, left       Outcome
 		runs              int
