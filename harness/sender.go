@@ -29,8 +29,8 @@ type Sender struct {
 	claims    []senderClaim
 	// batched is set once an event of this scenario has shared a request, and so an answer, with another's.
 	batched bool
-	// timed is set if the scenario rests on time, and delayed if the machine's delay could account for what it saw.
-	timed, delayed bool
+	// delayed is set if the scenario found that the machine's delay could account for what it saw.
+	delayed bool
 }
 
 // SenderCalibration is what the first event showed.
@@ -273,7 +273,6 @@ func (s *Sender) HoldsAlone(g gomega.Gomega, expected string, broken func() stri
 }
 
 func (s *Sender) claim(g gomega.Gomega, claim senderClaim) {
-	s.RestsOnTime()
 	claim.assert(g)
 	s.r.mu.Lock()
 	defer s.r.mu.Unlock()

@@ -20,10 +20,11 @@ const (
 // delays is the control for all that is timed: it notes when the machine kept the harness waiting. Each beat is a timer and
 // then a byte through a pipe, so it queues wherever a request would.
 type delays struct {
-	mu     sync.Mutex
-	spells []spell       // oldest first
-	due    time.Time     // of the beat that is under way
-	idle   time.Duration // how late even the promptest beat has been
+	mu      sync.Mutex
+	spells  []spell       // oldest first
+	due     time.Time     // of the beat that is under way
+	idle    time.Duration // how late even the promptest beat has been
+	wasLate bool
 }
 
 // A spell runs from when a late beat was due to when it came.
@@ -62,7 +63,11 @@ func (d *delays) beat(came time.Time) {
 	if late > beatGrain {
 		d.spells = append(d.spells, spell{d.due, came})
 	}
-	d.idle += min(0, late)
+	// The beat after a late one is short if the system's timers keep to a grid.
+	if !d.wasLate {
+		d.idle += min(0, late)
+	}
+	d.wasLate = late > beatGrain
 	d.due = came.Add(beatEvery + d.idle)
 }
 

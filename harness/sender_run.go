@@ -199,7 +199,8 @@ func (r *senderRun) lacks(needs Needs) (missing Needs, unlock string) {
 // recount looks again at all that rests on silence, once an event sent after everything else has come through.
 func (r *senderRun) recount(ctx context.Context) {
 	r.mu.Lock()
-	claims := slices.Clone(r.claims)
+	// A delay may be what breaks a timed claim, so that of a doubted trial shows nothing.
+	claims := slices.DeleteFunc(slices.Clone(r.claims), func(c senderClaim) bool { return c.timed && c.trial.doubted })
 	r.mu.Unlock()
 	if len(claims) == 0 {
 		return

@@ -10,13 +10,10 @@ import (
 // quietTries is how often a scenario is run in the hope of a quiet spell.
 const quietTries = 4
 
-// RestsOnTime says that a stall of the machine could make the scenario pass. [Sender.Holds] and [Sender.Settle] imply it.
-func (s *Sender) RestsOnTime() { s.r.look(func() { s.timed = true }) }
-
 // Delayed ends the trial, as [Sender.Delay] could account for what it saw. The scenario runs again, and is left unjudged
 // if the machine stays so busy.
 func (s *Sender) Delayed(observed string) {
-	s.r.look(func() { s.timed, s.delayed = true, true })
+	s.r.look(func() { s.delayed = true })
 	s.end(Pass, "", observed) // for doubt to take back
 }
 
@@ -30,16 +27,16 @@ func quietly(measure func() (spoilt bool)) (done bool) {
 	return false
 }
 
-// doubt takes back what a trial found while the machine held the harness up. A delay can feign a wait, or use up an attempt
-// unseen, so no pass that rests on time stands. A failure that rests on time is found only alone, so the others do.
+// doubt takes back what a trial found while the machine held the harness up. A stall can feign a wait, use up an attempt
+// unseen, or cause a retry, so no pass stands. A failure that rests on time is found only alone, so the others do.
 func (s *Sender) doubt(repeatable bool) {
-	if s.stage == Calibration || !s.delayed && !s.r.delays.stalledSince(s.began) {
+	if !s.delayed && (s.stage == Calibration || !s.r.delays.stalledSince(s.began)) {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := &s.result
-	if found.held() && !s.timed || !found.held() && !s.alone {
+	if !found.held() && !s.alone {
 		return
 	}
 	s.r.mu.Lock()

@@ -45,11 +45,11 @@ func TestDelayIsCountedWithinItsSpan(t *testing.T) {
 func TestACoarseTimerIsNoDelay(t *testing.T) {
 	began := time.Now().Add(time.Hour)
 	d, now := &delays{idle: coarsestTimer, due: began.Add(beatEvery + coarsestTimer)}, began
-	for _, ms := range []int{31, 31, 131, 31} {
+	for _, ms := range []int{31, 31, 131, 31, 41, 21, 31} {
 		now = now.Add(time.Duration(ms) * time.Millisecond)
 		d.beat(now)
 	}
-	if delay := delayIn(d.since(began), began, now); delay != 100*time.Millisecond {
+	if delay := delayIn(d.since(began), began, now); delay != 110*time.Millisecond {
 		t.Errorf("a delay of %s", delay)
 	}
 }
@@ -62,19 +62,17 @@ func TestAStallTakesBackWhatMayRestOnTime(t *testing.T) {
 		found, left       Outcome
 		runs              int
 	}{
-		"no stall":                {100, true, true, Fail, Fail, 1},
-		"a pass":                  {900, false, true, Pass, Error, quietTries},
-		"a pass on what was seen": {900, false, true, Pass, Pass, 1},
-		"a warning":               {900, false, true, Warn, Error, quietTries},
-		"a failure in a crowd":    {900, false, true, Fail, Fail, 1},
-		"a failure alone":         {900, true, true, Fail, Error, quietTries},
-		"unjudged already":        {900, true, true, NotChecked, NotChecked, quietTries},
-		"no second run":           {900, false, false, Pass, Error, 1},
+		"no stall":             {100, true, true, Fail, Fail, 1},
+		"a pass":               {900, false, true, Pass, Error, quietTries},
+		"a warning":            {900, false, true, Warn, Error, quietTries},
+		"a failure in a crowd": {900, false, true, Fail, Fail, 1},
+		"a failure alone":      {900, true, true, Fail, Error, quietTries},
+		"unjudged already":     {900, true, true, NotChecked, NotChecked, quietTries},
+		"no second run":        {900, false, false, Pass, Error, 1},
 	} {
 		r, runs := &senderRun{net: &senderNet{}, delays: heldUp(began, 0, c.stall), doubted: map[string]int{}}, 0
 		for again := true; again; runs++ {
 			s := r.bind(&Trial{began: began, alone: c.alone, result: Result{ID: "sender.x", Level: Must, Outcome: c.found}})
-			s.timed = name != "a pass on what was seen"
 			if s.doubt(c.repeatable); s.result.Outcome != c.left {
 				t.Errorf("%s: left as %+v", name, s.result)
 			}

@@ -229,7 +229,6 @@ func (s *Sender) Quiet(ctx context.Context, events ...*Emitted) {
 // Settle sends a control event to a new, ordinary endpoint, and returns a little after it has arrived: by then, what was
 // emitted before it has been sent, if it was to be.
 func (s *Sender) Settle(ctx context.Context) *Endpoint {
-	s.RestsOnTime()
 	control := s.NewEndpoint("200")
 	control.Label = "control"
 	control.Register(ctx).Emit(ctx, nil).First(ctx)

@@ -41,7 +41,7 @@ type Trial struct {
 	again bool
 	// together is set if other scenarios gave no cause for the second run, and so may be beside it.
 	together bool
-	// doubted is set if its result was taken back for the machine's delay. What it claimed still binds the runs after it.
+	// doubted is set if its result was taken back for the machine's delay. Its untimed claims still bind the runs after it.
 	doubted bool
 	next    *Trial // the scenario's run after this one
 }

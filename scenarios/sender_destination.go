@@ -207,7 +207,6 @@ func senderChecksCertificate(ctx context.Context, g gomega.Gomega, s *harness.Se
 	if control := e.Emit(ctx, nil).First(ctx); !control.Conn.TLS {
 		s.NotChecked("the sender speaks plain HTTP", "Give it the https:// form of its URL.")
 	}
-	s.RestsOnTime() // a sender that times out hangs up too
 	e.Present(kind)
 	defer e.Present(simulator.Valid)
 	event := e.Emit(ctx, nil)

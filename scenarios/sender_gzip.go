@@ -37,7 +37,6 @@ func gzipBomb() string {
 // keeping the connection open for longer, or else making the retry late.
 func senderShrugsOffGzip(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	s.Sent("events answered with 1 MiB that inflates to 1 GiB, with and without its Content-Encoding")
-	s.RestsOnTime()
 	bomb := gzipBomb()
 	emit := func(status int, header http.Header) *harness.Emitted {
 		e := s.NewEndpoint("200")

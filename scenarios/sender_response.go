@@ -175,7 +175,6 @@ func senderResponses() []harness.SenderScenario {
 // mostRead returns the attempt that shows how much of a flood the sender takes, and the limit by which to judge it.
 // On a crowded machine a sender with no cap can meet its timeout first, which must not pass for a cap.
 func mostRead(ctx context.Context, s *harness.Sender, e *harness.Endpoint) (most simulator.Request, limit int64) {
-	s.RestsOnTime()
 	// More than one event, because a stall of the harness can make the sender time out before it has read anything.
 	prompt := 0
 	for range 3 {

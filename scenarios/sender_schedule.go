@@ -36,7 +36,6 @@ func senderSchedule() []harness.SenderScenario {
 // expectNoSooner judges a lower bound strictly. A gap is believed short only if it is so alone too, because an attempt that the
 // harness answered after the sender's timeout looks the same.
 func expectNoSooner(g gomega.Gomega, s *harness.Sender, gap, least time.Duration, saying string) {
-	s.RestsOnTime()
 	if gap < least-clockGrain {
 		s.RetryAlone()
 	}
