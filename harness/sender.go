@@ -24,6 +24,8 @@ type Sender struct {
 	site senderSite
 	// watching is the time from which connections to a shared trap are this scenario's concern.
 	watching time.Time
+	// quietFrom is the time from which a stall puts the scenario in doubt.
+	quietFrom time.Time
 	// These are guarded by r.mu.
 	endpoints []*Endpoint
 	claims    []senderClaim

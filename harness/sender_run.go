@@ -89,6 +89,7 @@ type senderRun struct {
 	claims    []senderClaim
 	observed  map[string]map[Aspect]string // by scenario
 	doubted   map[string]int               // runs that the machine held up, by scenario
+	awaited   time.Duration                // for the machine to be quiet
 	lag       time.Duration                // the longest wait for a first attempt
 	lost      int                          // events in a row that never came, though nothing ran beside them
 	blamed    bool                         // a scenario has failed for a nameless connection to the trap
@@ -115,6 +116,7 @@ func (r *senderRun) arrange(catalogue []SenderScenario) []SenderScenario {
 		scenario.Run = func(ctx context.Context, g gomega.Gomega, s *Sender) {
 			defer s.doubt(scenario.Stage != Final || !r.calibration.FixedURL)
 			defer s.finish(ctx)
+			s.awaitQuiet(ctx)
 			body(ctx, g, s)
 			if r.removesEarly() && len(s.claims) > 0 {
 				s.sentinel(ctx)
@@ -167,7 +169,7 @@ func (r *senderRun) plan(selected []Rule) Plan {
 }
 
 func (r *senderRun) bind(t *Trial) *Sender {
-	return &Sender{Trial: t, r: r, site: r.net.main, watching: t.began}
+	return &Sender{Trial: t, r: r, site: r.net.main, watching: t.began, quietFrom: t.began}
 }
 
 func (r *senderRun) lacks(needs Needs) (missing Needs, unlock string) {

@@ -1,14 +1,19 @@
 package harness
 
 import (
+	"context"
 	"fmt"
 	"time"
 
 	"github.com/webhook-conform/conform/internal/plain"
 )
 
-// quietTries is how often a scenario is run in the hope of a quiet spell.
-const quietTries = 4
+const (
+	// quietTries is how often a scenario is run in the hope of a quiet spell.
+	quietTries = 4
+	// quietPatience is how long a whole run may wait for such spells.
+	quietPatience = time.Minute
+)
 
 // Delayed ends the trial, as [Sender.Delay] could account for what it saw. The scenario runs again, and is left unjudged
 // if the machine stays so busy.
@@ -27,10 +32,27 @@ func quietly(measure func() (spoilt bool)) (done bool) {
 	return false
 }
 
+// awaitQuiet holds back a scenario that has been doubted until the machine has kept up for a second, so that one busy spell
+// does not use up all its runs.
+func (s *Sender) awaitQuiet(ctx context.Context) {
+	r, began := s.r, time.Now()
+	r.mu.Lock()
+	doubted, left := r.doubted[s.result.ID] > 0, quietPatience-r.awaited
+	r.mu.Unlock()
+	if !doubted {
+		return
+	}
+	senderPoll(ctx, left, func() bool { return s.Delay(time.Now().Add(-time.Second), time.Now()) < stall })
+	s.quietFrom = time.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.awaited = max(r.awaited, quietPatience-left+time.Since(began)) // those that wait together count once
+}
+
 // doubt takes back what a trial found while the machine held the harness up. A stall can feign a wait, use up an attempt
 // unseen, or cause a retry, so no pass stands. A failure that rests on time is found only alone, so the others do.
 func (s *Sender) doubt(repeatable bool) {
-	if !s.delayed && (s.stage == Calibration || !s.r.delays.stalledSince(s.began)) {
+	if !s.delayed && (s.stage == Calibration || !s.r.delays.stalledSince(s.quietFrom)) {
 		return
 	}
 	s.mu.Lock()
@@ -50,7 +72,7 @@ func (s *Sender) doubt(repeatable bool) {
 		return
 	}
 	now := time.Now()
-	reason := fmt.Sprintf("the machine held conform up for %s of %s", plain.Approx(s.Delay(s.began, now)), plain.Approx(now.Sub(s.began)))
+	reason := fmt.Sprintf("the machine held conform up for %s of %s", plain.Approx(s.Delay(s.quietFrom, now)), plain.Approx(now.Sub(s.quietFrom)))
 	if found.Observed != "" {
 		reason += ", which may be why: " + found.Observed
 	}

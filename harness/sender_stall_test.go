@@ -84,6 +84,21 @@ func TestAStallTakesBackWhatMayRestOnTime(t *testing.T) {
 	}
 }
 
+func TestASecondRunWaitsForAQuietSecond(t *testing.T) {
+	for awaited, waits := range map[time.Duration]bool{0: true, quietPatience: false} {
+		began := time.Now()
+		r := &senderRun{net: &senderNet{}, delays: heldUp(began, -1000, 0), doubted: map[string]int{"sender.x": 1}, awaited: awaited}
+		if !waits {
+			r.delays = heldUp(began, -1000, 60_000)
+		}
+		s := r.bind(&Trial{began: began, result: Result{ID: "sender.x"}})
+		s.awaitQuiet(t.Context())
+		if took := s.quietFrom.Sub(began); waits && took < stall || !waits && took > quietPatience/2 {
+			t.Errorf("having waited %s, it waited %s more", awaited, took)
+		}
+	}
+}
+
 func TestADoubtedTrialsClaimBindsTheRunAfterIt(t *testing.T) {
 	for _, doubted := range []bool{true, false} {
 		second := &Trial{run: &run{secrets: &redact.Redactor{}}, result: Result{Level: Must, Outcome: Pass}}
