@@ -25,7 +25,7 @@ var crowd = make(chan struct{}, func() int {
 	if testenv.Racing() {
 		return 20
 	}
-	return 64
+	return 44
 }())
 
 func (o *overlap) run(name string, test func(*testing.T)) {
