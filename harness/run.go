@@ -96,10 +96,8 @@ func certify[S any](ctx context.Context, s subject[S], catalogue []Scenario[S], 
 		for s.recount(ctx); r.again(ctx); {
 			s.recount(ctx)
 		}
-		for _, stage := range []Stage{Last, Final} {
-			for r.stage(ctx, stage); r.again(ctx); {
-			}
-		}
+		r.inTurn(ctx, Last)
+		r.inTurn(ctx, Final)
 		for _, trial := range r.trials {
 			if trial != nil && trial.lastLook != nil {
 				trial.lastLook(ctx)
@@ -139,6 +137,16 @@ func (r *runner[S]) stage(ctx context.Context, stage Stage) {
 	together := func(t *Trial) bool { return t != nil && t.again && t.together }
 	for slices.ContainsFunc(r.trials, together) {
 		r.each(ctx, stage, min(limit, smallCrowd), together)
+	}
+}
+
+// inTurn settles each of a stage's scenarios before the next, which may leave the subject unfit for a second run.
+func (r *runner[S]) inTurn(ctx context.Context, stage Stage) {
+	for i, scenario := range r.scenarios {
+		if scenario.Stage == stage {
+			for r.replace(i, r.try(ctx, scenario, false)); r.again(ctx); {
+			}
+		}
 	}
 }
 

@@ -72,11 +72,13 @@ func (s *Sender) NewEndpoint(script string) *Endpoint {
 	e.URL = e.URLAt(e.Host)
 	r.mu.Lock()
 	e.serial, r.endpoints[e.token], s.endpoints = len(r.endpoints), e, append(s.endpoints, e)
+	configured := r.configured
 	r.mu.Unlock()
 	e.serve()
-	if r.Secret != "" {
-		e.useSecret(r.Secret)
-	} else {
+	for _, secret := range slices.Backward(configured) {
+		e.useSecret(secret)
+	}
+	if configured == nil {
 		e.NewSecret()
 	}
 	return e
@@ -207,6 +209,10 @@ func (e *Endpoint) Rotate(ctx context.Context) {
 	e.s.Abort(e.call(ctx, "rotate", e.s.r.Hooks.Rotate, values))
 	if signature.Secret(values["secret"]) == before {
 		e.s.Abort(senderHookError("rotate", fmt.Errorf("it returned the secret that %s had before", values["endpoint"])))
+	}
+	if r, secrets := e.s.r, e.Secrets(); r.calibration.FixedURL {
+		r.look(func() { r.configured = secrets })
+		e.s.Abort(r.fixedURL.SetSecrets(r.Scheme, secrets...))
 	}
 }
 

@@ -39,11 +39,13 @@ func CertifySender(ctx context.Context, config SenderConfig, catalogue []SenderS
 		observed: map[string]map[Aspect]string{}, delays: &delays{}, doubted: map[string]int{},
 	}
 	r.hide(config.Secret)
-	fixedURL := simulator.EndpointConfig{Name: senderFixedName, Path: "/hook", Respond: r.respond, Key: r.key, Scheme: config.Scheme}
 	if config.Secret != "" {
-		fixedURL.Secrets = []signature.Secret{config.Secret}
+		r.configured = []signature.Secret{config.Secret}
 	}
-	if _, err := network.sim.Handle(fixedURL); err != nil {
+	r.fixedURL, err = network.sim.Handle(simulator.EndpointConfig{
+		Name: senderFixedName, Path: "/hook", Respond: r.respond, Key: r.key, Scheme: config.Scheme, Secrets: r.configured,
+	})
+	if err != nil {
 		return nil, err
 	}
 
@@ -72,6 +74,7 @@ type senderRun struct {
 	gate       *semaphore.Weighted
 	background sync.WaitGroup
 	delays     *delays
+	fixedURL   *simulator.Endpoint
 
 	// Calibration sets these, before any other trial runs.
 	calibration SenderCalibration
@@ -95,6 +98,8 @@ type senderRun struct {
 	blamed    bool                         // a scenario has failed for a nameless connection to the trap
 	announced time.Time
 	overrun   time.Time // when the simulator last had no room for a request
+	// configured holds the secrets that the sender's own configuration has had, the current one first.
+	configured []signature.Secret
 }
 
 func (r *senderRun) hide(secret signature.Secret) {
@@ -106,17 +111,18 @@ func (r *senderRun) hide(secret signature.Secret) {
 }
 
 // arrange makes each body tidy up after itself. On a fixed URL, a rotation changes the secret of every scenario and a 410
-// can switch it off for good, so there they come last, and a stall gets them no second run.
+// can switch it off for good, so there they come last, and a stall gets the 410 no second run.
 func (r *senderRun) arrange(catalogue []SenderScenario) []SenderScenario {
 	mayBeFixed := r.Hooks.Register == nil && r.net.listen.Port() != 0
 	arranged := slices.Clone(catalogue)
 	for i := range arranged {
 		scenario := &arranged[i]
-		body := scenario.Run
+		body, gone := scenario.Run, scenario.Rule().Group() == "gone"
 		scenario.Run = func(ctx context.Context, g gomega.Gomega, s *Sender) {
-			defer s.doubt(scenario.Stage != Final || !r.calibration.FixedURL)
+			repeatable := !gone || !r.calibration.FixedURL
+			defer s.doubt(repeatable)
 			defer s.finish(ctx)
-			s.awaitQuiet(ctx)
+			s.awaitQuiet(ctx, repeatable)
 			body(ctx, g, s)
 			if r.removesEarly() && len(s.claims) > 0 {
 				s.sentinel(ctx)
@@ -128,7 +134,7 @@ func (r *senderRun) arrange(catalogue []SenderScenario) []SenderScenario {
 		if mayBeFixed && scenario.Needs&Rotate != 0 {
 			scenario.Stage = Final
 		}
-		if mayBeFixed && scenario.Rule().Group() == "gone" {
+		if mayBeFixed && gone {
 			scenario.Stage, scenario.Needs = Final, scenario.Needs|Disruptive
 		}
 	}

@@ -13,13 +13,26 @@ const (
 	quietTries = 4
 	// quietPatience is how long a whole run may wait for such spells.
 	quietPatience = time.Minute
+
+	quieterMachine = "Run it again on a quieter machine."
 )
 
 // Delayed ends the trial, as [Sender.Delay] could account for what it saw. The scenario runs again, and is left unjudged
 // if the machine stays so busy.
 func (s *Sender) Delayed(observed string) {
 	s.r.look(func() { s.delayed = true })
-	s.end(Pass, "", observed) // for doubt to take back
+	s.Advise(quieterMachine)
+	s.end(Error, "", s.heldUp(observed))
+}
+
+// heldUp says that the machine's delay may account for what was observed.
+func (s *Sender) heldUp(observed string) string {
+	now := time.Now()
+	reason := fmt.Sprintf("the machine held conform up for %s of %s", plain.Approx(s.Delay(s.quietFrom, now)), plain.Approx(now.Sub(s.quietFrom)))
+	if observed != "" {
+		reason += ", which may be why: " + observed
+	}
+	return reason
 }
 
 // quietly repeats a measurement on which others will rest, until it reports that no delay has spoilt it.
@@ -32,14 +45,14 @@ func quietly(measure func() (spoilt bool)) (done bool) {
 	return false
 }
 
-// awaitQuiet holds back a scenario that has been doubted until the machine has kept up for a second, so that one busy spell
-// does not use up all its runs.
-func (s *Sender) awaitQuiet(ctx context.Context) {
+// awaitQuiet holds back a scenario that has been doubted, or that has only one run, until the machine has kept up for a second,
+// so that one busy spell does not use up all its runs.
+func (s *Sender) awaitQuiet(ctx context.Context, repeatable bool) {
 	r, began := s.r, time.Now()
 	r.mu.Lock()
 	doubted, left := r.doubted[s.result.ID] > 0, quietPatience-r.awaited
 	r.mu.Unlock()
-	if !doubted {
+	if !doubted && repeatable {
 		return
 	}
 	senderPoll(ctx, left, func() bool { return s.Delay(time.Now().Add(-time.Second), time.Now()) < stall })
@@ -58,7 +71,7 @@ func (s *Sender) doubt(repeatable bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := &s.result
-	if !found.held() && !s.alone {
+	if !found.held() && !s.alone && !s.delayed {
 		return
 	}
 	s.r.mu.Lock()
@@ -69,13 +82,9 @@ func (s *Sender) doubt(repeatable bool) {
 	delete(s.r.observed, found.ID)
 	s.r.mu.Unlock()
 	if found.Outcome == NotChecked || found.Outcome == Error {
+		s.doubted = s.delayed
 		return
 	}
-	now := time.Now()
-	reason := fmt.Sprintf("the machine held conform up for %s of %s", plain.Approx(s.Delay(s.quietFrom, now)), plain.Approx(now.Sub(s.quietFrom)))
-	if found.Observed != "" {
-		reason += ", which may be why: " + found.Observed
-	}
-	found.Fix, s.advised, s.doubted = "Run it again on a quieter machine.", true, true
-	found.set(Error, "", reason)
+	found.Fix, s.advised, s.doubted = quieterMachine, true, true
+	found.set(Error, "", s.heldUp(found.Observed))
 }

@@ -92,7 +92,7 @@ func TestASecondRunWaitsForAQuietSecond(t *testing.T) {
 			r.delays = heldUp(began, -1000, 60_000)
 		}
 		s := r.bind(&Trial{began: began, result: Result{ID: "sender.x"}})
-		s.awaitQuiet(t.Context())
+		s.awaitQuiet(t.Context(), true)
 		if took := s.quietFrom.Sub(began); waits && took < stall || !waits && took > quietPatience/2 {
 			t.Errorf("having waited %s, it waited %s more", awaited, took)
 		}

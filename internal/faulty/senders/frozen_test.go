@@ -20,14 +20,25 @@ func freeze(ms int) error {
 	return exec.Command("sh", "-c", fmt.Sprintf("kill -STOP $PPID; sleep %.3f; kill -CONT $PPID", float64(ms)/1000)).Run()
 }
 
-// Each of these senders would pass if the freezes were taken for its own doing.
-func TestAFrozenMachinePassesNoFaultySender(t *testing.T) {
+// Each faulty sender here would pass if the freezes were taken for its own doing.
+func TestAFrozenMachineMakesNoWrongVerdict(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "sh")
 	// The control's three events are the first to be retried.
 	losesTheRetry := func(n, nth int) error {
 		if n == 1 && nth == 3 {
 			return errors.Join(freeze(1100), context.DeadlineExceeded)
+		}
+		return nil
+	}
+	// The second run of a rotation must begin from the new secret, and before a 410 has switched the URL off.
+	thenGone := func(t *testing.T, c *harness.SenderConfig) {
+		fixURLAndRotate(t, c)
+		c.Only = append(c.Only, "sender.gone.stops")
+	}
+	freezesEarly := func(n, nth int) error {
+		if n == 0 && nth == 13 {
+			return freeze(600)
 		}
 		return nil
 	}
@@ -70,12 +81,14 @@ func TestAFrozenMachinePassesNoFaultySender(t *testing.T) {
 		}, harness.NotChecked},
 		"silence":      {"gone.stops", []senders.Trait{senders.Retries410, senders.DropsNetworkErrors}, nil, losesTheRetry, harness.Fail},
 		"silence-once": {"gone.stops", []senders.Trait{senders.Retries410, senders.DropsNetworkErrors}, fixURL, losesTheRetry, harness.Error},
+		"rotation":     {"request.rotation", nil, thenGone, freezesEarly, harness.Pass},
+		"old-secret":   {"request.rotation", []senders.Trait{senders.KeepsSecretInJob}, thenGone, freezesEarly, harness.Warn},
 	} {
 		// Each has a process to itself, or it would freeze the tests beside it.
 		switch os.Getenv(variable) {
 		case "":
 			tests.run(name, func(t *testing.T) {
-				child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestAFrozenMachinePassesNoFaultySender$")
+				child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestAFrozenMachineMakesNoWrongVerdict$")
 				child.Env = append(os.Environ(), variable+"="+name)
 				if output, err := child.CombinedOutput(); err != nil {
 					t.Errorf("%v\n%s", err, output)

@@ -38,6 +38,20 @@ func fixURL(t *testing.T, c *harness.SenderConfig) {
 	}}
 }
 
+// fixURLAndRotate is fixURL for a sender whose one secret can be changed.
+func fixURLAndRotate(t *testing.T, c *harness.SenderConfig) {
+	var id string
+	hooks := c.Hooks
+	c.Hooks.Register = func(ctx context.Context, v harness.Values) ([]byte, error) {
+		defer func() { id = v["endpoint"] }()
+		return hooks.Register(ctx, v)
+	}
+	fixURL(t, c)
+	c.Hooks.Rotate = func(ctx context.Context, v harness.Values) ([]byte, error) {
+		return hooks.Rotate(ctx, harness.Values{"endpoint": id, "secret": v["secret"]})
+	}
+}
+
 // emitOnly makes the sender one that is given its URL with each event.
 func emitOnly(_ *testing.T, c *harness.SenderConfig) {
 	hooks := c.Hooks
@@ -151,18 +165,7 @@ func TestWaysToDriveASender(t *testing.T) {
 		"batches": {nil, []change{batching}, outcomes{
 			"retry.status.408": fail, "retry.status.500": pass, "retry.status.502": pass, "retry.status.503": pass, "retry.stable-id": pass,
 		}},
-		"one URL whose secret is rotated": {nil, []change{func(t *testing.T, c *harness.SenderConfig) {
-			var id string
-			hooks := c.Hooks
-			c.Hooks.Register = func(ctx context.Context, v harness.Values) ([]byte, error) {
-				defer func() { id = v["endpoint"] }()
-				return hooks.Register(ctx, v)
-			}
-			fixURL(t, c)
-			c.Hooks.Rotate = func(ctx context.Context, v harness.Values) ([]byte, error) {
-				return hooks.Rotate(ctx, harness.Values{"endpoint": id, "secret": v["secret"]})
-			}
-		}}, outcomes{"request.rotation": pass, "request.signature": pass}},
+		"one URL whose secret is rotated": {nil, []change{fixURLAndRotate}, outcomes{"request.rotation": pass, "request.signature": pass}},
 		"one shared trap": {[]senders.Trait{senders.ResolvesTwice}, []change{fixPort}, outcomes{
 			"destination.rebind": fail, "destination.dns-forbidden": pass, "destination.literal.hex": pass,
 		}},
