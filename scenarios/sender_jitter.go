@@ -74,10 +74,11 @@ func twoBunches(each []time.Duration, wanted time.Duration) bool {
 }
 
 // steadySpread judges gaps by several rounds; again returns nil if there is no time for another. Jitter shows every time, and
-// delays come and go. But polling rounds gaps up to a few values, so by chance half of them can share one while others lie apart.
+// delays come and go. But polling rounds gaps up to a few values, so by chance half of them can share one while others lie apart,
+// and now and then they all do.
 func steadySpread(each []time.Duration, again func() []time.Duration, declared, wanted time.Duration) (spread time.Duration, sure bool) {
 	var spreads []time.Duration
-	bunched := 0
+	bunched, equal := 0, 0
 	for early := manyEarly; each != nil; each = again() {
 		if straddles(each, declared, early) {
 			return trimmedSpan(each), true
@@ -85,7 +86,9 @@ func steadySpread(each []time.Duration, again func() []time.Duration, declared, 
 			early = fewEarly
 		}
 		if allButLongest := each[len(each)-2] - each[0]; allButLongest < wanted {
-			return middleHalf(each), true
+			if equal++; equal == 2 {
+				return middleHalf(each), true
+			}
 		}
 		if twoBunches(each, wanted) {
 			bunched++
@@ -95,6 +98,9 @@ func steadySpread(each []time.Duration, again func() []time.Duration, declared, 
 		}
 	}
 	spread = medianOf(spreads)
+	if equal == len(spreads) { // there was time for one round only
+		return spread, true
+	}
 	return spread, len(spreads) == jitterRounds && (spread < wanted || slices.Min(spreads) >= wanted && bunched <= jitterRounds/2)
 }
 
