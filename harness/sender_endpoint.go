@@ -202,13 +202,13 @@ func (e *Endpoint) Offer(ctx context.Context) bool {
 
 // Rotate has the sender change the endpoint's secret.
 func (e *Endpoint) Rotate(ctx context.Context) {
-	before := e.Secrets()[0]
+	before := e.Secrets()
 	secret, _ := e.s.r.Scheme.GenerateSecret()
 	e.useSecret(secret) // a challenge may come before the hook returns
 	values := e.hookValues()
 	e.s.Abort(e.call(ctx, "rotate", e.s.r.Hooks.Rotate, values))
-	if signature.Secret(values["secret"]) == before {
-		e.s.Abort(senderHookError("rotate", fmt.Errorf("it returned the secret that %s had before", values["endpoint"])))
+	if slices.Contains(before, signature.Secret(values["secret"])) {
+		e.s.Abort(senderHookError("rotate", fmt.Errorf("it returned a secret that %s had before", values["endpoint"])))
 	}
 	if r, secrets := e.s.r, e.Secrets(); r.calibration.FixedURL {
 		r.look(func() { r.configured = secrets })

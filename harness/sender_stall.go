@@ -45,7 +45,7 @@ func quietly(measure func() (spoilt bool)) (done bool) {
 	return false
 }
 
-// awaitQuiet holds back a scenario that has been doubted, or that has only one run, until the machine has kept up for a second,
+// awaitQuiet holds back a scenario that has been doubted, or that has only one run, until a second has gone by without a stall,
 // so that one busy spell does not use up all its runs.
 func (s *Sender) awaitQuiet(ctx context.Context, repeatable bool) {
 	r, began := s.r, time.Now()
@@ -63,7 +63,8 @@ func (s *Sender) awaitQuiet(ctx context.Context, repeatable bool) {
 }
 
 // doubt takes back what a trial found while the machine held the harness up. A stall can feign a wait, use up an attempt
-// unseen, or cause a retry, so no pass stands. A failure that rests on time is found only alone, so the others do.
+// unseen, or cause a retry, so no pass stands. A failure that rests on time is found only alone or in a scenario's only run,
+// so the others do.
 func (s *Sender) doubt(repeatable bool) {
 	if !s.delayed && (s.stage == Calibration || !s.r.delays.stalledSince(s.quietFrom)) {
 		return
@@ -71,7 +72,7 @@ func (s *Sender) doubt(repeatable bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := &s.result
-	if !found.held() && !s.alone && !s.delayed {
+	if !found.held() && !s.alone && !s.delayed && repeatable {
 		return
 	}
 	s.r.mu.Lock()

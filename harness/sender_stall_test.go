@@ -69,6 +69,7 @@ func TestAStallTakesBackWhatMayRestOnTime(t *testing.T) {
 		"a failure alone":      {900, true, true, Fail, Error, quietTries},
 		"unjudged already":     {900, true, true, NotChecked, NotChecked, quietTries},
 		"no second run":        {900, false, false, Pass, Error, 1},
+		"a failure, only run":  {900, false, false, Fail, Error, 1},
 	} {
 		r, runs := &senderRun{net: &senderNet{}, delays: heldUp(began, 0, c.stall), doubted: map[string]int{}}, 0
 		for again := true; again; runs++ {

@@ -56,7 +56,8 @@ func middleHalf(each []time.Duration) time.Duration { return each[len(each)*3/4]
 func trimmedSpan(each []time.Duration) time.Duration { return each[len(each)-2] - each[1] }
 
 // A gap below the declared one is the sender's doing, as delays lengthen gaps. But where retries are due at fixed times, a late
-// attempt shortens the gap after it. So one round must have many such gaps, or two rounds a few.
+// attempt shortens the gap after it. So one round must have many such gaps, or two rounds a few. After a round of equal gaps,
+// two must have many.
 const fewEarly, manyEarly = 2, 5
 
 // straddles reports whether sorted gaps lie on both sides of the declared one, with so many below it.
@@ -78,12 +79,16 @@ func twoBunches(each []time.Duration, wanted time.Duration) bool {
 // and now and then they all do.
 func steadySpread(each []time.Duration, again func() []time.Duration, declared, wanted time.Duration) (spread time.Duration, sure bool) {
 	var spreads []time.Duration
-	bunched, equal := 0, 0
-	for early := manyEarly; each != nil; each = again() {
-		if straddles(each, declared, early) {
+	var few, many, bunched, equal int // rounds
+	for ; each != nil; each = again() {
+		if straddles(each, declared, fewEarly) {
+			few++
+		}
+		if straddles(each, declared, manyEarly) {
+			many++
+		}
+		if many > equal || few > 1 && equal == 0 {
 			return trimmedSpan(each), true
-		} else if straddles(each, declared, fewEarly) {
-			early = fewEarly
 		}
 		if allButLongest := each[len(each)-2] - each[0]; allButLongest < wanted {
 			if equal++; equal == 2 {
