@@ -17,7 +17,7 @@ require (
 	github.com/standard-webhooks/standard-webhooks/libraries v1.4.2
 	github.com/stripe/stripe-go/v87 v87.3.0
 	github.com/svix/svix-webhooks v1.69.0
-	github.com/twilio/twilio-go v1.33.1
+	github.com/twilio/twilio-go v1.34.1
 	github.com/webhook-conform/conform v0.0.0
 )
 
