@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -69,6 +70,19 @@ func undeclared(_ *testing.T, c *harness.SenderConfig) { c.Policy = harness.Poli
 func noJitterDeclared(_ *testing.T, c *harness.SenderConfig) { c.Policy.Jitter = nil }
 
 func inAHurry(_ *testing.T, c *harness.SenderConfig) { c.Budget = 2 * time.Second }
+
+// queuedOnce makes the first hook after calibration take half of the budget, as it may behind those of other scenarios.
+func queuedOnce(_ *testing.T, c *harness.SenderConfig) {
+	c.Budget = 10 * time.Second
+	var calls atomic.Int32
+	register := c.Hooks.Register
+	c.Hooks.Register = func(ctx context.Context, v harness.Values) ([]byte, error) {
+		if calls.Add(1) == 2 {
+			time.Sleep(5 * time.Second)
+		}
+		return register(ctx, v)
+	}
+}
 
 func long(t *testing.T, _ *harness.SenderConfig) {
 	if !testenv.Long() {
@@ -144,6 +158,7 @@ func TestWaysToDriveASender(t *testing.T) {
 		"a wait declared, at once and then flat":       {[]senders.Trait{senders.AtOnceThenFlat}, []change{noJitterDeclared}, outcomes{"retry.backoff": fail}},
 		"at once and then flat, but for a stall":       {[]senders.Trait{senders.AtOnceThenFlat, senders.StallsBriefly}, []change{noJitterDeclared}, outcomes{"retry.backoff": fail}},
 		"growth, but no time to look again":            {nil, []change{noJitterDeclared, inAHurry}, outcomes{"retry.backoff": unchecked}},
+		"growth, and the time lost in a queue":         {nil, []change{noJitterDeclared, queuedOnce}, outcomes{"retry.backoff": pass}},
 		"an id like a marker":                          {[]senders.Trait{senders.IDLikeAMarker}, nil, outcomes{"redirect.status.303": pass, "retry.status.500": pass}},
 		"growth, but for a late first retry":           {[]senders.Trait{senders.LateFirstRetry}, nil, outcomes{"retry.backoff": unchecked}},
 		"more attempts at once, each of them late":     {[]senders.Trait{senders.ExtraNetworkAttempt, senders.NetworkHotLoop, senders.Lags}, nil, outcomes{"retry.bounded-after.reset": unchecked}},
