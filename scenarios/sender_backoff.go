@@ -161,11 +161,7 @@ func senderBacksOff(ctx context.Context, g gomega.Gomega, s *harness.Sender) {
 	}
 	expectGrowth(g, s, gaps, medians, waits)
 	if len(gaps) > 1 && rounds == 1 && mayBeChance(s, gaps, medians, rounds) {
-		var waited time.Duration
-		for _, gap := range medians {
-			waited += gap
-		}
-		if waited < s.Budget()/2 {
+		if kept := (harness.Policy{Schedule: medians}); kept.Span(len(medians)) < s.Budget()/2 {
 			s.RetryAlone() // the time went on something else, such as the hooks of other scenarios
 		}
 		s.NotChecked("the gaps were "+seen+": a delay could account for their growth, and there was no time to measure them again", "Raise --budget.")
